@@ -1,0 +1,1 @@
+//! Problems, baselines and the tools that time this project against them.

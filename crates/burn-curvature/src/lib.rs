@@ -1,0 +1,1 @@
+//! Exact Hessian and Gauss-Newton products for any Burn module.

@@ -1,0 +1,1 @@
+//! Regularized Nyström-Newton optimizers for Burn.

@@ -1,0 +1,1 @@
+//! Fine-tunes ResNet-18 on brain MRI images with Nyström-Newton.
