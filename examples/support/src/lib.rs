@@ -1,1 +1,13 @@
 //! Back-end choice, plots and file output shared by the examples, benchmarks and tests.
+
+mod backend;
+mod files;
+mod plot;
+mod statistics;
+mod table;
+
+pub use backend::{Backend, hardware_gpu};
+pub use files::{write_atomic, write_json};
+pub use plot::{Canvas, FONT, LinePlot, save_panels};
+pub use statistics::{mean_and_deviation, median};
+pub use table::Table;
