@@ -1,1 +1,13 @@
-//! Regularized Nyström-Newton optimizers for Burn.
+//! Regularized Nyström-Newton optimizers for [Burn](https://burn.dev).
+//!
+//! A [`Sketch`] approximates the curvature of a loss from a few exact Hessian-vector products.
+//! The optimizers damp it and step along its inverse.
+
+mod damping;
+mod error;
+mod host;
+mod sketch;
+
+pub use damping::DampingConfig;
+pub use error::{Error, Result};
+pub use sketch::{Probes, Sketch, SketchConfig, SketchSize};

@@ -1,0 +1,67 @@
+//! What can go wrong.
+
+/// The result of anything in this crate that can fail.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why an optimizer could not go on.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The loss could not be recorded or differentiated.
+    #[error(transparent)]
+    Curvature(#[from] burn_curvature::Error),
+
+    /// A setting is out of range.
+    #[error("the setting `{name}` must be {expected}, but is {found}")]
+    InvalidSetting {
+        /// The setting.
+        name: &'static str,
+        /// The values that it may take.
+        expected: &'static str,
+        /// The value that it has.
+        found: String,
+    },
+
+    /// The sketch would take more memory than [`SketchConfig`](crate::SketchConfig) allows.
+    #[error(
+        "a sketch of {size} vectors over {dim} parameters needs {needed} bytes, above the limit of \
+         {limit}; at most {fits} vectors fit, or raise `memory_limit`"
+    )]
+    SketchTooLarge {
+        /// The number of vectors asked for.
+        size: usize,
+        /// The number of parameters.
+        dim: usize,
+        /// The bytes that they need.
+        needed: u128,
+        /// The bytes allowed.
+        limit: u64,
+        /// The largest number of vectors within the limit.
+        fits: usize,
+    },
+
+    /// A basis and eigenvalues do not make up a sketch.
+    #[error("not a sketch: {0}")]
+    InvalidSketch(String),
+
+    /// The named quantity holds a NaN or an infinity.
+    #[error("{0} is not finite; check the data and the loss for NaN, overflow or division by zero")]
+    NotFinite(&'static str),
+
+    /// A tensor could not be read from its device.
+    #[error("could not read from the device: {0}")]
+    Device(String),
+}
+
+/// Refuses the setting `name` unless it is `valid`.
+pub(crate) fn require(
+    valid: bool,
+    name: &'static str,
+    expected: &'static str,
+    found: impl ToString,
+) -> Result<()> {
+    if valid {
+        return Ok(());
+    }
+    Err(Error::InvalidSetting { name, expected, found: found.to_string() })
+}
