@@ -1,1 +1,3 @@
 //! Problems, baselines and the tools that time this project against them.
+
+pub mod baselines;

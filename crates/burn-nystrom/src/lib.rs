@@ -6,8 +6,12 @@
 mod damping;
 mod error;
 mod host;
+mod minimize;
 mod sketch;
 
 pub use damping::DampingConfig;
 pub use error::{Error, Result};
+pub use minimize::{
+    Counts, Direction, Minimizer, MinimizerConfig, Outcome, Search, Solution, Step, minimize,
+};
 pub use sketch::{Probes, Sketch, SketchConfig, SketchSize};
