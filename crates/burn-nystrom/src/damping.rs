@@ -2,7 +2,7 @@
 
 use burn::config::Config;
 
-use crate::error::{Result, require};
+use crate::error::require;
 
 /// The damping ρ = max(c₁‖g‖^γ, floor) at gradient g.
 ///
@@ -32,7 +32,7 @@ impl DampingConfig {
         (self.coefficient * gradient_norm.powf(self.exponent)).max(self.floor)
     }
 
-    pub(crate) fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> crate::Result<()> {
         let Self { coefficient, exponent, floor } = *self;
         for (name, value) in
             [("coefficient", coefficient), ("exponent", exponent), ("floor", floor)]

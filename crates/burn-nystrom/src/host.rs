@@ -1,7 +1,8 @@
 //! The bridge between long vectors, which stay on the device, and small f64 algebra on the host.
 
 use burn::tensor::{DType, Tensor, TensorData};
-use faer::{Mat, MatRef, Side};
+use faer::linalg::triangular_inverse::invert_lower_triangular;
+use faer::{Mat, MatRef, Par, Side};
 
 use crate::{Error, Result};
 
@@ -21,10 +22,15 @@ pub(crate) fn row(values: Vec<f64>, like: &Tensor<2>) -> Tensor<2> {
     Tensor::from_data(TensorData::new(values, shape), (&like.device(), like.dtype()))
 }
 
+/// `matrix`, with the device and dtype of `like`.
+pub(crate) fn upload(matrix: MatRef<'_, f64>, like: &Tensor<2>) -> Tensor<2> {
+    let values = matrix.row_iter().flat_map(|row| row.iter().copied()).collect();
+    row(values, like).reshape([matrix.nrows(), matrix.ncols()])
+}
+
 /// The product `weights · rows`, on the device.
 pub(crate) fn combine(weights: MatRef<'_, f64>, rows: Tensor<2>) -> Tensor<2> {
-    let values = weights.row_iter().flat_map(|row| row.iter().copied()).collect();
-    row(values, &rows).reshape([weights.nrows(), weights.ncols()]).matmul(rows)
+    upload(weights, &rows).matmul(rows)
 }
 
 /// The symmetric part of a square tensor that was computed from curvature products.
@@ -57,17 +63,22 @@ pub(crate) fn eigen(matrix: &Mat<f64>) -> Result<(Vec<f64>, Mat<f64>)> {
 /// One pass of Cholesky QR: each of `rows`, whose norms are near 1, is made orthogonal to those
 /// before it.
 pub(crate) fn orthonormalize(rows: Tensor<2>) -> Result<Tensor<2>> {
-    let mut gram = gram(&rows)?;
+    let gram = gram(&rows)?;
     // Rows that are dependent to working precision factor only after a shift.
-    let mut shift = epsilon(rows.dtype());
-    let factor = loop {
-        match gram.llt(Side::Lower) {
-            Ok(factor) => break factor,
-            Err(_) => (0..gram.nrows()).for_each(|i| gram[(i, i)] += shift),
+    let mut shift = 0.0;
+    loop {
+        if let Some(inverse) = inverse_root(&gram, shift) {
+            return Ok(combine(inverse.as_ref(), rows));
         }
-        shift *= 10.0;
-    };
-    let mut inverse = Mat::identity(gram.nrows(), gram.nrows());
-    factor.L().solve_lower_triangular_in_place(inverse.as_mut());
-    Ok(combine(inverse.as_ref(), rows))
+        shift = (10.0 * shift).max(epsilon(rows.dtype()));
+    }
+}
+
+/// L⁻¹ for the Cholesky factor L of `matrix` + `shift`·I, if that is positive definite.
+pub(crate) fn inverse_root(matrix: &Mat<f64>, shift: f64) -> Option<Mat<f64>> {
+    let identity = Mat::<f64>::identity(matrix.nrows(), matrix.nrows());
+    let factor = (matrix + &identity * shift).llt(Side::Lower).ok()?;
+    let mut inverse = identity;
+    invert_lower_triangular(inverse.as_mut(), factor.L(), Par::Seq);
+    Some(inverse)
 }

@@ -11,6 +11,8 @@ mod sketch;
 
 pub use damping::DampingConfig;
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use minimize::TUNE;
 pub use minimize::{
     Counts, Direction, Minimizer, MinimizerConfig, Outcome, Search, Solution, Step, minimize,
 };

@@ -4,7 +4,7 @@ use burn::config::Config;
 use burn_curvature::ObjectiveConfig;
 
 use super::{Direction, Minimizer, Search};
-use crate::error::{Result, require};
+use crate::error::require;
 use crate::{DampingConfig, SketchConfig};
 
 /// A full-batch optimizer: a [`Direction`] built on a damped sketch, paired with a [`Search`].
@@ -86,7 +86,7 @@ impl MinimizerConfig {
         Minimizer { config: self.clone(), observer: None }
     }
 
-    pub(super) fn validate(&self) -> Result<()> {
+    pub(super) fn validate(&self) -> crate::Result<()> {
         require(self.refresh != Some(0), "refresh", "at least 1", 0)?;
         require(self.pairs != Some(0), "pairs", "at least 1", 0)?;
         require(

@@ -153,3 +153,5 @@ impl<'a> Minimizer<'a> {
         })
     }
 }
+#[doc(hidden)]
+pub use schedule::TUNE;

@@ -10,8 +10,10 @@ use super::MinimizerConfig;
 use super::meter::Meter;
 use crate::{Probes, Result, SketchConfig, SketchSize};
 
+#[doc(hidden)]
+pub static TUNE: std::sync::Mutex<Vec<(String, f64)>> = std::sync::Mutex::new(Vec::new());
 pub(super) fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+    TUNE.lock().unwrap().iter().find(|it| it.0 == name).map_or(default, |it| it.1)
 }
 
 /// Nominal speeds, of which only the ratios matter: operations and elements a second, and the

@@ -5,7 +5,6 @@ use burn::tensor::Tensor;
 
 use super::meter::{Meter, Point, Trial};
 use super::progress::resolution;
-use crate::Result;
 
 /// The share of the initial slope's promise that a step must keep.
 const DECREASE: f64 = 1e-4;
@@ -39,7 +38,7 @@ impl Search {
         meter: &mut Meter<'_>,
         origin: &Point,
         direction: &Tensor<1>,
-    ) -> Result<Option<Trial>> {
+    ) -> crate::Result<Option<Trial>> {
         let noise = resolution(origin.loss, meter.epsilon());
         let trials = if self == Self::Armijo { 60 } else { 20 };
         let (mut length, mut too_long) = (1.0, f64::INFINITY);

@@ -5,7 +5,7 @@ use burn::tensor::DType;
 use burn_curvature::Operator;
 
 use super::{Probes, Sketch, factor::factor};
-use crate::error::{Error, Result, require};
+use crate::error::{Error, require};
 
 /// The number m of vectors that a sketch multiplies by the curvature. It never exceeds the number
 /// of parameters.
@@ -49,7 +49,7 @@ impl SketchConfig {
     ///
     /// # Errors
     /// If a setting is out of range, or the sketch would pass the memory limit.
-    pub fn products(&self, dim: usize, dtype: DType) -> Result<usize> {
+    pub fn products(&self, dim: usize, dtype: DType) -> crate::Result<usize> {
         require(self.rank != Some(0), "rank", "at least 1", 0)?;
         let size = match self.size {
             SketchSize::Count(count) => count.min(dim),
@@ -81,7 +81,12 @@ impl SketchConfig {
     ///
     /// # Errors
     /// As [`products`](Self::products), or if the operator fails or its products are not finite.
-    pub fn sketch(&self, operator: &impl Operator, previous: &Sketch, seed: u64) -> Result<Sketch> {
+    pub fn sketch(
+        &self,
+        operator: &impl Operator,
+        previous: &Sketch,
+        seed: u64,
+    ) -> crate::Result<Sketch> {
         let size = self.products(operator.dim(), operator.dtype())?;
         if size == 0 {
             return Ok(Sketch::default());

@@ -1,7 +1,7 @@
 //! From products to an eigendecomposition.
 
 use burn::tensor::Tensor;
-use faer::Mat;
+use faer::{Mat, Side};
 
 use super::Sketch;
 use crate::{Result, host};
@@ -11,32 +11,64 @@ const NOISE: f64 = 10.0;
 
 /// Diagonalises N = ZᵀZ, where Z = |M|ₖ^(−½)·Y for the `products` Y, the `core` M and `rank` k.
 pub(super) fn factor(products: Tensor<2>, core: Tensor<2>, rank: usize) -> Result<Sketch> {
+    let [size, dim] = products.dims();
     let noise = NOISE * host::epsilon(products.dtype());
-
-    let (mut values, vectors) = host::eigen(&host::symmetric(core)?)?;
-    values.truncate(rank);
-    if values[0] == 0.0 {
+    let core = host::symmetric(core)?;
+    if core.norm_max() == 0.0 {
         return Ok(Sketch::default());
     }
-    // In an indefinite core, positive and negative curvature can cancel. An eigenvalue smaller than
-    // the most negative one may be such a remainder, and dividing by it would invent curvature.
-    let floor = values.iter().fold(noise * values[0].abs(), |floor, value| floor.max(-value));
-    let floored: Vec<f64> = values.iter().map(|value| value.abs().max(floor)).collect();
-    let root = whiten(&floored, &vectors, products);
 
-    let (mut eigenvalues, vectors) = host::eigen(&host::gram(&root)?)?;
-    let least = noise * eigenvalues[0].abs();
-    eigenvalues.truncate(eigenvalues.iter().take_while(|&&value| value > least).count());
+    if size == dim {
+        // The core is the whole operator, so its eigenvectors are those of N.
+        let (values, vectors) = host::eigen(&core)?;
+        let ratios = values.iter().zip(magnitudes(&values, rank, noise));
+        let eigenvalues = resolved(
+            ratios.map(|(value, size)| value.abs() * (value.abs() / size)).collect(),
+            noise,
+        );
+        let basis = host::upload(vectors.subrows(0, eigenvalues.len()), &products);
+        return Ok(Sketch { basis: Some(basis), eigenvalues });
+    }
+
+    // A Cholesky factor is ten times cheaper than eigenvectors, and does as well where it exists.
+    let definite = rank >= size && core.llt(Side::Lower).is_ok();
+    let weights = match definite.then(|| host::inverse_root(&core, noise * core.norm_l2())) {
+        Some(Some(weights)) => weights,
+        _ => {
+            let (values, vectors) = host::eigen(&core)?;
+            whitening(&magnitudes(&values, rank, noise), &vectors)
+        }
+    };
+    let root = host::combine(weights.as_ref(), products);
+
+    let (eigenvalues, vectors) = host::eigen(&host::gram(&root)?)?;
+    let eigenvalues = resolved(eigenvalues, noise);
     if eigenvalues.is_empty() {
         return Ok(Sketch::default());
     }
-    let basis = host::orthonormalize(whiten(&eigenvalues, &vectors, root))?;
-    Ok(Sketch { basis: Some(basis), eigenvalues })
+    let basis = host::combine(whitening(&eigenvalues, &vectors).as_ref(), root);
+    Ok(Sketch { basis: Some(host::orthonormalize(basis)?), eigenvalues })
 }
 
-/// diag(values)^(−½)·vectors·rows, for as many of `vectors` as there are `values`.
-fn whiten(values: &[f64], vectors: &Mat<f64>, rows: Tensor<2>) -> Tensor<2> {
+/// The eigenvalues of |M|ₖ, from those of M by falling magnitude.
+///
+/// In an indefinite core, positive and negative curvature can cancel. An eigenvalue smaller than the
+/// most negative one may be such a remainder, and dividing by it would invent curvature.
+fn magnitudes(values: &[f64], rank: usize, noise: f64) -> Vec<f64> {
+    let values = &values[..rank.min(values.len())];
+    let floor = values.iter().fold(noise * values[0].abs(), |floor, value| floor.max(-value));
+    values.iter().map(|value| value.abs().max(floor)).collect()
+}
+
+/// The leading `eigenvalues` that stand out from rounding error.
+fn resolved(mut eigenvalues: Vec<f64>, noise: f64) -> Vec<f64> {
+    let least = noise * eigenvalues[0].abs();
+    eigenvalues.truncate(eigenvalues.iter().take_while(|&&value| value > least).count());
+    eigenvalues
+}
+
+/// diag(values)^(−½)·vectors, for as many of `vectors` as there are `values`.
+fn whitening(values: &[f64], vectors: &Mat<f64>) -> Mat<f64> {
     let scales: Vec<f64> = values.iter().map(|value| value.sqrt().recip()).collect();
-    let weights = Mat::from_fn(values.len(), vectors.ncols(), |i, j| scales[i] * vectors[(i, j)]);
-    host::combine(weights.as_ref(), rows)
+    Mat::from_fn(values.len(), vectors.ncols(), |i, j| scales[i] * vectors[(i, j)])
 }

@@ -7,7 +7,7 @@ use rand::{SeedableRng, rngs::ChaCha8Rng, seq::index};
 use rand_distr::{Distribution, StandardNormal};
 
 use super::Sketch;
-use crate::{Result, host};
+use crate::host;
 
 /// The vectors that a sketch multiplies by the curvature.
 #[derive(Config, Debug, Copy, PartialEq, Eq)]
@@ -28,7 +28,7 @@ impl Probes {
         size: usize,
         previous: &Sketch,
         seed: u64,
-    ) -> Result<(Tensor<2>, Tensor<2>)> {
+    ) -> crate::Result<(Tensor<2>, Tensor<2>)> {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         // All the columns span what any other `dim` probes do.
         if self == Self::Columns || size == operator.dim() {
@@ -50,7 +50,7 @@ fn recycled(
     size: usize,
     previous: &Sketch,
     random: &mut ChaCha8Rng,
-) -> Result<Tensor<2>> {
+) -> crate::Result<Tensor<2>> {
     let (dim, device, dtype) = (operator.dim(), operator.device(), operator.dtype());
     let basis = previous.basis().filter(|basis| basis.dims()[1] == dim);
     let kept = basis.map_or(0, |_| previous.rank().min(size - (size / 8).max(1)));

@@ -1,0 +1,95 @@
+//! What a run reports is true, and its limits hold.
+
+use std::cell::Cell;
+use std::ops::ControlFlow;
+
+use burn::config::Config;
+use burn::tensor::DType;
+use burn_curvature::Stream;
+use burn_nystrom::{MinimizerConfig, Outcome};
+
+use crate::catalogue::*;
+
+#[test]
+fn each_step_reports_the_truth() {
+    let problem = Logistic::new(60, 10);
+    let (start, data) = (problem.start(DType::F64), problem.data(DType::F64));
+    let config =
+        MinimizerConfig::ngd1().with_sketch(columns(4)).with_refresh(Some(2)).with_max_steps(5);
+    let (solution, steps) = observed(&config, (start.clone(), &data), Logistic::loss, |step| {
+        let (loss, gradient, _) = problem.derivatives(&column(step.load(start.clone()).val()));
+        assert!((step.loss - loss).abs() < 1e-12);
+        assert!((step.gradient_norm - gradient.norm_l2()).abs() < 1e-12);
+        assert_eq!((step.rank, step.counts.products), (4, 4 * step.index.div_ceil(2)));
+        (step.gradient_norm, step.damping, step.length)
+    });
+    assert!(steps.windows(2).all(|pair| pair[1].1 == 0.1 * pair[0].0));
+    let trials: f64 = steps.iter().map(|step| 1.0 - step.2.log2()).sum();
+    assert_eq!(solution.counts.gradients as f64, 1.0 + trials);
+    assert_eq!(solution.counts.work, 1.0 + trials + 2.0 * 12.0);
+    assert_eq!((solution.outcome, solution.steps), (Outcome::StepLimit, 5));
+}
+
+#[test]
+fn each_counted_gradient_is_one_pass_over_the_data() {
+    let (problem, passes) = (Logistic::new(60, 10), Cell::new(0));
+    let stream = Stream(|| {
+        passes.set(passes.get() + 1);
+        std::iter::once(problem.data(DType::F32))
+    });
+    let config = MinimizerConfig::new().with_sketch(columns(0));
+    let (solution, steps) =
+        observed(&config, (problem.start(DType::F32), &stream), Logistic::loss, |step| {
+            passes.get() - step.counts.gradients
+        });
+    assert!(steps.len() > 5 && steps.iter().all(|setup| *setup == steps[0]));
+    assert_eq!((solution.counts.products, solution.counts.sketches), (0, 0));
+}
+
+#[test]
+fn the_budget_is_never_passed() {
+    let problem = Logistic::new(100, 40);
+    let data = problem.data(DType::F32);
+    for (method, budget) in
+        methods().into_iter().flat_map(|it| [1.0, 7.5, 20.0].map(|b| (it.clone(), b)))
+    {
+        let mut minimizer = method.with_budget(Some(budget)).init();
+        let solution =
+            minimizer.minimize(problem.start(DType::F32), &data, Logistic::loss).unwrap();
+        assert_eq!(solution.outcome, Outcome::BudgetSpent);
+        assert!(solution.counts.work <= budget);
+    }
+}
+
+#[test]
+fn a_small_budget_goes_mostly_to_gradients() {
+    let problem = Logistic::new(100, 200);
+    let (start, data) = (problem.start(DType::F32), problem.data(DType::F32));
+    let mut minimizer = MinimizerConfig::new().with_budget(Some(30.0)).init();
+    let counts = minimizer.minimize(start, &data, Logistic::loss).unwrap().counts;
+    assert!(counts.gradients >= 15 && counts.products > 0, "{counts:?}");
+}
+
+#[test]
+fn the_observer_or_the_tolerance_ends_a_run() {
+    let start = || vector(&[-1.2, 1.0], DType::F32);
+    let mut minimizer = MinimizerConfig::new().init().observe(|step| match step.index {
+        3 => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    let solution = minimizer.minimize(start(), &(), rosenbrock).unwrap();
+    assert_eq!((solution.outcome, solution.steps), (Outcome::Stopped, 3));
+
+    let config = MinimizerConfig::new().with_tolerance(0.1);
+    let (solution, norms) = observed(&config, (start(), &()), rosenbrock, |it| it.gradient_norm);
+    assert_eq!(solution.outcome, Outcome::Converged);
+    assert_eq!(norms.iter().position(|norm| *norm <= 0.1), Some(norms.len() - 1));
+}
+
+#[test]
+fn a_config_survives_saving() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let config = MinimizerConfig::ngd2().with_budget(Some(30.0)).with_seed(7);
+    config.save(file.path()).unwrap();
+    assert_eq!(MinimizerConfig::load(file.path()).unwrap().to_string(), config.to_string());
+}

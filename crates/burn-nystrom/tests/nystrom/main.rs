@@ -1,0 +1,8 @@
+//! The tests of `burn-nystrom`.
+
+mod catalogue;
+mod full_batch_faults;
+mod full_batch_models;
+mod full_batch_reports;
+mod presets;
+mod sketch;
