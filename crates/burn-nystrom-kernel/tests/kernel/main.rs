@@ -1,0 +1,11 @@
+//! Tests of `burn-nystrom-kernel`.
+
+mod checks;
+mod common;
+mod files;
+mod fits;
+mod landmarks;
+mod module;
+mod precision;
+mod properties;
+mod reference;
