@@ -129,6 +129,8 @@ impl<'a> Pass<'a> {
         let threads = if host::holds(&device) { rayon::current_num_threads() } else { 1 };
         // Distances that are accurate enough for the narrowest kernel serve them all.
         let narrowest = matrix::first_max(kernels.iter().filter_map(|kernel| kernel.beta()));
+        // A sweep holds a block's distances beside its features.
+        let width = count * kernels.len().min(2);
         Ok(Self {
             kernels,
             landmarks,
@@ -136,7 +138,7 @@ impl<'a> Pass<'a> {
             device,
             dtype: samples::working_dtype(inputs),
             outputs,
-            block_rows: config.block_rows.unwrap_or(samples::default_block_rows(inputs, count)),
+            block_rows: config.block_rows.unwrap_or(samples::default_block_rows(inputs, width)),
             max_workers: threads.min(budget / needed),
             totals: Vec::new(),
             targets: Targets::default(),

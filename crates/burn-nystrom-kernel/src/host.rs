@@ -35,8 +35,10 @@ pub(crate) fn decay(values: Tensor<2>, rate: f64) -> Tensor<2> {
 }
 
 /// `exp(x) = 2ᵏ · exp(x − k ln 2)` for the whole number k nearest `x / ln 2`, with a Taylor
-/// series for the second factor. It has no branch or call, so loops over it vectorise. Results
-/// that would be subnormal are 0, and NaN stays NaN.
+/// series for the second factor. It has no branch or call, so loops over it vectorise.
+///
+/// NaN stays NaN. Results below about 2e-19 are 0: their products would be subnormal, which many
+/// CPUs handle slowly.
 #[inline(always)]
 fn exp_of_nonpositive(x: f32) -> f32 {
     /// Adding this rounds to a whole number, and leaves that number in the low bits.
@@ -52,5 +54,5 @@ fn exp_of_nonpositive(x: f32) -> f32 {
         .into_iter()
         .fold(1.0 / 5040.0, |sum: f32, term| sum.mul_add(rest, term));
     let power = f32::from_bits(rounded.to_bits().wrapping_add(127) << 23);
-    if x < -87.0 { 0.0 } else { series * power }
+    if x < -43.0 { 0.0 } else { series * power }
 }

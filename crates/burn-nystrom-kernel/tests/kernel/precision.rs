@@ -92,7 +92,7 @@ fn the_f32_exponential_is_accurate_over_its_whole_range() {
     assert!(features.pop().unwrap().is_nan());
     for (got, point) in features.into_iter().zip(points) {
         let want = (-f64::from(point).powi(2)).exp();
-        assert!((got - want).abs() <= 2e-7 * want + 2e-38, "{got}, not {want}");
+        assert!((got - want).abs() <= 2e-7 * want + 3e-19, "{got}, not {want}");
     }
 }
 
