@@ -71,7 +71,7 @@ impl FeatureMap {
         let rows = Matrix::from_fn(landmarks.count(), columns, |row, column| match kernel {
             Kernel::Linear | Kernel::Polynomial { .. } => points[(row, column)],
             Kernel::NormalizedLinear => {
-                points[(row, column)] / squares[row].sqrt().max(f64::EPSILON)
+                points[(row, column)] / squares[row].sqrt().max(f64::MIN_POSITIVE)
             }
             _ if column < dim => -2.0 * points[(row, column)],
             _ if column == dim => 1.0,
@@ -121,8 +121,11 @@ impl FeatureMap {
         let mut inputs = inputs.cast(landmarks.dtype());
         let squares = |rows: &Tensor<2>| rows.clone().square().sum_dim(1);
         if self.kernel == Kernel::NormalizedLinear {
-            let norms = squares(&inputs).clamp_min(f64::EPSILON.powi(2)).sqrt();
-            inputs = inputs / norms;
+            // With its largest entry scaled to 1, a row's squares neither overflow nor vanish, and
+            // only a zero row meets the floor.
+            let largest = inputs.clone().without_autodiff().max_abs_dim(1);
+            inputs = inputs / largest.clone().mask_fill(largest.equal_scalar(0.0), 1.0);
+            inputs = inputs.clone() / squares(&inputs).clamp_min(0.5).sqrt();
         } else if self.kernel.uses_distance() {
             inputs = inputs - self.center.val();
             if self.by_differences {

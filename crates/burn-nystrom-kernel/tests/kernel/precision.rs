@@ -80,6 +80,18 @@ fn a_sample_on_a_landmark_has_feature_one_however_narrow_the_kernel() {
 }
 
 #[test]
+fn the_normalized_kernel_ignores_scale() {
+    let problem = Problem::new(20, 5, 9);
+    let want = problem.explicit(Kernel::NormalizedLinear);
+    for scale in [1e-30, 1e30] {
+        let scaled = moved(&problem, |points| points * scale);
+        let inputs = scaled.inputs.cast(DType::F32);
+        let map = FeatureMap::new(Kernel::NormalizedLinear, &scaled.landmarks, &inputs.device());
+        assert_close(&map.unwrap().forward(inputs), &want, 1e-6, "features");
+    }
+}
+
+#[test]
 fn the_f32_exponential_is_accurate_over_its_whole_range() {
     let device = Device::flex();
     // Multiples of 1/256 below 12, whose squares are exact.

@@ -43,13 +43,16 @@ fn expect_matrix(got: TensorData, parent: &Value, key: &str) {
     assert_close(&tensor(got), &matrix(&parent[key]), TOLERANCE, key);
 }
 
-/// nmfkc names a class even where there is no support: the first most probable one.
+/// nmfkc names the first most probable class even without support, or if no output is positive.
 fn forced_classes(prediction: &Prediction) -> Vec<usize> {
     let shares = crate::common::rows(&prediction.probability);
     let first_max =
         |row: &[f64]| row.iter().position(|share| row.iter().all(|other| share >= other)).unwrap();
     let classes = prediction.classes.iter().zip(shares);
-    classes.map(|(class, row)| class.unwrap_or_else(|| first_max(&row))).collect()
+    let forced = |(class, row): (&Option<usize>, Vec<f64>)| {
+        class.filter(|&class| row[class] > 0.0).unwrap_or_else(|| first_max(&row))
+    };
+    classes.map(forced).collect()
 }
 
 fn accuracy(prediction: &Prediction, file: &Value) -> f64 {
@@ -155,9 +158,10 @@ fn reference() {
     let fits = file["fits"].as_array().unwrap();
     fits.iter().for_each(|fit| replay_fit(fit, &summary, file));
     let default = fits.iter().find(|fit| fit["name"] == "default").unwrap();
-    // Our own start is nmfkc's up to the order of the columns, which the final sort removes.
-    let own_start = NmfConfig::new(parse(&default["rank"]));
-    expect_model(&own_start.fit(&summary).unwrap(), &default["final"]);
+    // At full rank our own start is nmfkc's, up to an order of columns that the final sort removes.
+    if default["rank"] == classes {
+        expect_model(&NmfConfig::new(classes).fit(&summary).unwrap(), &default["final"]);
+    }
     replay_sweep(problem, &fit_config(default), file);
 }
 
