@@ -1,0 +1,146 @@
+//! Derivatives of a network by its input that stay differentiable in its weights.
+
+use crate::fields::{self, Fields};
+use crate::graph::{Builder, Id, Source, push_forward};
+use crate::lower::lower;
+use crate::raw::{self, Raw};
+use crate::record::{Tape, recorded_id};
+use crate::run::Machine;
+use crate::{Error, Result};
+use burn::backend::Dispatch;
+use burn::backend::ops::{FloatTensorOps, IntTensorOps};
+use burn::module::Module;
+use burn::tensor::{DType, Tensor};
+use std::collections::HashMap;
+
+/// A network's output at some input, and its derivatives by that input.
+///
+/// The results are ordinary Burn tensors computed from the model's own parameters, so a loss built
+/// from them has a gradient through `backward` and curvature through an
+/// [`Objective`](crate::Objective). Work that derivatives share is done once.
+///
+/// The network is evaluated from a recording, which has no trace of `detach` and updates no running
+/// statistics. To keep weights from getting a gradient, freeze them or detach the results.
+///
+/// ```
+/// use burn::nn::LinearConfig;
+/// use burn::tensor::{Device, Tensor};
+/// use burn_curvature::InputDerivatives;
+///
+/// let device = Device::flex().autodiff();
+/// let layer = LinearConfig::new(2, 1).init(&device);
+/// let points = Tensor::<2>::from_floats([[0.1, 0.2], [0.3, 0.4]], &device);
+///
+/// let mut u = InputDerivatives::new(&layer, points, |layer, x| layer.forward(x).sin())?;
+/// let laplacian = u.partial(&[0, 0])? + u.partial(&[1, 1])?;
+/// let gradients = laplacian.square().mean().backward();
+/// assert!(layer.weight.grad(&gradients).is_some());
+/// # Ok::<(), burn_curvature::Error>(())
+/// ```
+pub struct InputDerivatives<const D: usize> {
+    builder: Builder,
+    machine: Machine,
+    input: Id,
+    output: Id,
+    dtype: DType,
+    /// The direction of each feature that has been asked for.
+    features: HashMap<usize, Id>,
+    values: HashMap<Id, Raw>,
+}
+
+impl<const D: usize> InputDerivatives<D> {
+    /// Records `forward(model, input)`. It must take every tensor that it uses from its arguments.
+    pub fn new<M: Module, const INPUT: usize>(
+        model: &M,
+        input: Tensor<INPUT>,
+        forward: impl FnOnce(&M, Tensor<INPUT>) -> Tensor<D>,
+    ) -> Result<Self> {
+        let (device, input) = (input.device(), input.into_dispatch());
+        let live = Fields::of(model);
+        let recorded = Tape::record(&device, |tape| {
+            let stand_in = tape.stand_in(model, &live.flags, |tape, field, autodiff| {
+                tape.placeholder(
+                    &field.tensor,
+                    autodiff,
+                    Source::Value(field.tensor.clone().into()),
+                )
+            })?;
+            // With autodiff, Burn records a fused layer as its parts, which all have rules.
+            let placeholder = tape.placeholder(&input, true, Source::Value(input.clone().into()));
+            let output = forward(&stand_in, Tensor::from_dispatch(placeholder.clone()));
+            let id = |tensor: &Raw| recorded_id(tensor).ok_or(Error::ForeignTensor);
+            Ok((id(&placeholder)?, output.dtype(), id(&output.into_dispatch())?))
+        });
+        if live.tensors.iter().any(|field| recorded_id(&field.tensor).is_some()) {
+            // A stand-in shared its running statistics with the stand-in made from it.
+            fields::replace_tensors(model.clone(), |index, _| live.tensors[index].tensor.clone());
+        }
+        let (trace, (input, dtype, output)) = recorded?;
+
+        let builder = Builder::default();
+        let nodes = lower(trace, &builder, &device)?;
+        let (input, output) = (nodes[&input], *nodes.get(&output).ok_or(Error::ForeignTensor)?);
+        let machine = Machine::new(device);
+        let (features, values) = Default::default();
+        Ok(Self { builder, machine, input, output, dtype, features, values })
+    }
+
+    /// The output differentiated by each of `features` in turn, which index the input's last axis.
+    ///
+    /// For u(x, y), `&[]` is u, `&[0]` is ∂u/∂x, `&[0, 0]` is ∂²u/∂x² and `&[0, 1]` is ∂²u/∂x∂y.
+    /// A feature moves in all rows at once, so each row gets its own derivative as long as the
+    /// network does not mix rows.
+    pub fn partial(&mut self, features: &[usize]) -> Result<Tensor<D>> {
+        let input = self.builder.var(self.input);
+        let (shape, dtype) = (input.shape(), input.dtype());
+        let width = shape[shape.len() - 1];
+        let mut derivative = self.output;
+        for &feature in features {
+            Error::check_range("the feature", feature, 0..width)?;
+            let direction = *self.features.entry(feature).or_insert_with(|| {
+                let unit = raw::one_hot(&[feature], width, dtype, &self.machine.device);
+                self.builder
+                    .input(Source::Value(unit.into()), &[1, width], dtype)
+                    .reshape(&[width])
+                    .expand(&shape)
+                    .id
+            });
+            let seeds = HashMap::from([(self.input, direction)]);
+            derivative = push_forward(&self.builder, &seeds, &[derivative])?[0];
+        }
+        Ok(Tensor::from_dispatch(raw::cast(self.compute(derivative), self.dtype)))
+    }
+
+    /// Runs what `output` still lacks, through Burn's ordinary operations.
+    fn compute(&mut self, output: Id) -> Raw {
+        let graph = self.builder.graph();
+        for (id, needed) in graph.needed_for(&[output]).into_iter().enumerate() {
+            if !needed || self.values.contains_key(&id) {
+                continue;
+            }
+            let node = &graph.nodes[id];
+            let (shape, device) = (node.shape.as_slice().into(), self.machine.device.as_dispatch());
+            let value = match graph.source(id) {
+                Some(Source::Value(tensor)) => raw::cast(Raw::clone(tensor), node.dtype),
+                Some(Source::Random(distribution)) if node.dtype.is_float() => {
+                    Dispatch::float_random(shape, *distribution, device, node.dtype.into())
+                }
+                Some(Source::Random(distribution)) => {
+                    Dispatch::int_random(shape, *distribution, device, node.dtype.into())
+                }
+                _ => {
+                    let operands = node.inputs.iter().map(|input| self.values[input].clone());
+                    self.machine.execute(&node.op, operands.collect(), &node.shape, node.dtype)
+                }
+            };
+            self.values.insert(id, value);
+        }
+        self.values[&output].clone()
+    }
+}
+
+impl<const D: usize> std::fmt::Debug for InputDerivatives<D> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("InputDerivatives").finish_non_exhaustive()
+    }
+}

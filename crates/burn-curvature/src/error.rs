@@ -1,0 +1,154 @@
+//! What can go wrong, each with its way out.
+
+/// The result of a fallible call in this crate.
+pub type Result<T> = std::result::Result<T, Error>;
+
+const USE_DIFFERENCES: &str = "or choose `Method::Differences`, which runs the loss as it is";
+
+/// Why a loss has no curvature, or a product could not be taken.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No parameter in the group requires a gradient.
+    #[error(
+        "the model has no trainable parameter: create it on an autodiff device \
+         (`device.autodiff()`), and check what is frozen and what the group matches"
+    )]
+    NothingTrainable,
+
+    /// Two trainable parameters have one id and different shapes.
+    #[error("`{path}` shares its id with a parameter of another shape; give it an id of its own")]
+    TiedShapes {
+        /// The second of the two.
+        path: String,
+    },
+
+    /// The batch or the stream has no rows.
+    #[error("the data has no rows")]
+    NoData,
+
+    /// The loss returned more or less than one number.
+    #[error("the loss has {elements} elements; reduce it to one with `mean` or `sum`")]
+    NotScalar {
+        /// How many it returned.
+        elements: usize,
+    },
+
+    /// An operation between a trainable parameter and the loss has no derivative rule.
+    #[error(
+        "`{operation}` has no exact curvature rule; freeze the layers up to it, {USE_DIFFERENCES}"
+    )]
+    Unsupported {
+        /// Burn's name for the operation.
+        operation: String,
+    },
+
+    /// The loss reads a tensor's value, and a recording has none.
+    #[error(
+        "the loss reads a tensor's value (`into_scalar`, `into_data`, or a check inside `one_hot` \
+         or the Poisson or CTC loss), so it cannot be recorded; move the read out of the loss, \
+         {USE_DIFFERENCES}"
+    )]
+    ReadsValue,
+
+    /// The loss uses a tensor that came through neither the model nor the batch.
+    #[error(
+        "the loss uses a tensor from outside its arguments; pass that tensor in the batch or the \
+         model, and create new ones on an argument's `device()`"
+    )]
+    ForeignTensor,
+
+    /// The loss moves a tensor in a way that a recording cannot follow.
+    #[error(
+        "the loss calls `to_device` on a computed tensor, towards a device from outside its \
+         arguments, or on an input that goes straight into dropout or batch normalisation; move \
+         the batch before the loss, {USE_DIFFERENCES}"
+    )]
+    MovesTensor,
+
+    /// The loss takes a tensor off or onto the autodiff graph.
+    #[error(
+        "the loss calls `without_autodiff`, `autodiff`, `valid` or `backward`, which cannot be \
+         recorded; use `detach` or `InputDerivatives`, {USE_DIFFERENCES}"
+    )]
+    SwitchesAutodiff,
+
+    /// The model or the batch holds a quantized tensor.
+    #[error("quantized tensors cannot be recorded; dequantize them, {USE_DIFFERENCES}")]
+    Quantized,
+
+    /// The loss panicked for another reason while it was recorded.
+    #[error("the loss panicked while it was being recorded: {message}")]
+    Panicked {
+        /// The panic's message.
+        message: String,
+    },
+
+    /// The Gauss-Newton matrix was asked of a loss that marks no output.
+    #[error(
+        "the Gauss-Newton matrix needs to know where the network ends: pass its output through \
+         `model_output` inside the loss"
+    )]
+    NoModelOutput,
+
+    /// Differences were asked for the Gauss-Newton matrix.
+    #[error("differences of the gradient give the Hessian only; choose `Matrix::Hessian`")]
+    GaussNewtonByDifferences,
+
+    /// Differences were asked of a loss that draws random numbers.
+    #[error(
+        "the loss gave two values at the same weights, so differences of its gradient are noise; \
+         switch dropout off, or choose `Method::Exact`"
+    )]
+    RandomLoss,
+
+    /// A vector's length is not the number of parameters.
+    #[error("expected vectors of length {expected}, got {actual}")]
+    Length {
+        /// The operator's dimension.
+        expected: usize,
+        /// The length given.
+        actual: usize,
+    },
+
+    /// An index or a count is out of its range.
+    #[error("{name} is {value}, but must be {allowed}")]
+    OutOfRange {
+        /// What was given.
+        name: &'static str,
+        /// Its value.
+        value: f64,
+        /// The values that are valid.
+        allowed: String,
+    },
+
+    /// A product held NaN or an infinity.
+    #[error("a curvature product is not finite; check the weights and the batch for NaN")]
+    NotFinite,
+}
+
+impl Error {
+    pub(crate) fn unsupported(operation: impl Into<String>) -> Self {
+        Self::Unsupported { operation: operation.into() }
+    }
+
+    /// `Ok` if `value` lies in `allowed`.
+    pub(crate) fn check_range(
+        name: &'static str,
+        value: usize,
+        allowed: std::ops::Range<usize>,
+    ) -> Result<()> {
+        if allowed.contains(&value) {
+            return Ok(());
+        }
+        let allowed = match allowed.end {
+            usize::MAX => format!("at least {}", allowed.start),
+            end => format!("at least {} and below {end}", allowed.start),
+        };
+        Err(Self::OutOfRange { name, value: value as f64, allowed })
+    }
+
+    pub(crate) fn check_length(expected: usize, actual: usize) -> Result<()> {
+        if expected == actual { Ok(()) } else { Err(Self::Length { expected, actual }) }
+    }
+}

@@ -1,0 +1,179 @@
+//! From Burn's recorded operations to the graph's.
+//!
+//! Float operations become graph operations, so their derivatives follow from the few rules there.
+//! Work on integers and booleans has no derivative and stays as Burn's own kernels.
+
+mod discrete;
+mod float;
+mod layers;
+mod movement;
+
+use crate::graph::{Builder, Id, Kernel, Op, Source, Var};
+use crate::raw::{self, Dims, Raw};
+use crate::record::{Binding, Trace};
+use crate::{Error, Result};
+use burn::backend::ir::{OperationIr, ScalarIr, TensorId, TensorIr};
+use burn::tensor::{DType, Device};
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// No axis, and every axis, as the axes that a kernel mixes.
+const POINTWISE: Range<usize> = 0..0;
+const EVERY_AXIS: Range<usize> = 0..usize::MAX;
+
+/// How far back a value of the backward pass has come.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+pub(crate) enum Cotangent {
+    OfCriterion,
+    OfNetwork,
+}
+
+/// Adds the trace's operations to the graph, and returns the node of each recorded tensor.
+pub(crate) fn lower(
+    trace: Trace,
+    builder: &Builder,
+    device: &Device,
+) -> Result<HashMap<TensorId, Id>> {
+    let Trace { operations, values, mut bindings } = trace;
+    let mut nodes: HashMap<TensorId, Id> = HashMap::new();
+    for (id, data) in values {
+        let (shape, dtype) = (data.shape().to_vec(), data.dtype());
+        if matches!(dtype, DType::QFloat(_)) {
+            return Err(Error::Quantized);
+        }
+        let source = Source::Value(raw::from_data(data, device).into());
+        nodes.insert(id, builder.input(source, &shape, dtype).id);
+    }
+
+    let mut cotangents: HashMap<TensorId, Cotangent> = HashMap::new();
+    let mut in_backward = false;
+    for operation in &operations {
+        let Some(out) = operation.outputs().next() else { continue };
+        match bindings.remove(&out.id) {
+            _ if matches!(operation, OperationIr::Init(_)) => continue,
+            Some(Binding::Source(source)) => {
+                nodes.insert(out.id, builder.input(source, &out.shape, out.dtype).id);
+                continue;
+            }
+            Some(Binding::Marker(cotangent)) => {
+                nodes.insert(out.id, builder.full(ScalarIr::Float(1.0), &out.shape, out.dtype).id);
+                cotangents.insert(out.id, cotangent);
+                // The criterion's marker is the last thing that the forward pass creates.
+                in_backward |= cotangent == Cotangent::OfCriterion;
+                continue;
+            }
+            None => {}
+        }
+
+        // Gauss-Newton keeps the network's Jacobian fixed: its backward pass gets no tangent from
+        // the forward values that it reads.
+        let reached = operation.inputs().filter_map(|input| cotangents.get(&input.id)).max();
+        let reached = reached.copied().filter(|_| in_backward);
+        let held = (reached == Some(Cotangent::OfNetwork)).then_some(&cotangents);
+        let site = Site { builder, nodes: &nodes, all_held_but: held, out, device };
+        let results = site.lower(operation)?;
+        for (output, result) in operation.outputs().zip(results) {
+            nodes.insert(output.id, result);
+            cotangents.extend(reached.map(|reached| (output.id, reached)));
+        }
+    }
+    Ok(nodes)
+}
+
+/// What lowering one operation needs.
+struct Site<'g, 'a> {
+    builder: &'g Builder,
+    nodes: &'a HashMap<TensorId, Id>,
+    all_held_but: Option<&'a HashMap<TensorId, Cotangent>>,
+    /// The operation's first output.
+    out: &'a TensorIr,
+    device: &'a Device,
+}
+
+/// An operation's result, and its indices if it returns those too.
+struct Results<'g>(Var<'g>, Option<Var<'g>>);
+
+impl<'g> From<Var<'g>> for Results<'g> {
+    fn from(result: Var<'g>) -> Self {
+        Self(result, None)
+    }
+}
+
+impl<'g> Site<'g, '_> {
+    fn lower(&self, operation: &OperationIr) -> Result<Vec<Id>> {
+        use OperationIr::*;
+        let Results(result, indices) = match operation {
+            BaseFloat(op) | BaseInt(op) | BaseBool(op) => self.movement(op).into(),
+            NumericFloat(_, op) | NumericInt(_, op) => self.numeric(op),
+            Float(_, op) => self.float(op)?.into(),
+            Activation(op) => self.activation(op).into(),
+            Module(op) => self.layer(op)?,
+            Int(op) => self.integer(op).into(),
+            Bool(op) => self.boolean(op).into(),
+            Custom(op) => return Err(Error::unsupported(&op.id)),
+            Distributed(_) => return Err(Error::unsupported("all_reduce")),
+            Init(_) | Drop(_) => unreachable!("these compute nothing"),
+        };
+        Ok([Some(result), indices].into_iter().flatten().map(|var| var.id).collect())
+    }
+
+    fn arg(&self, tensor: &TensorIr) -> Var<'g> {
+        let var = self.builder.var(self.nodes[&tensor.id]);
+        let held = self.all_held_but.is_some_and(|moving| !moving.contains_key(&tensor.id));
+        if held { var.hold() } else { var }
+    }
+
+    fn shape(&self) -> Dims {
+        self.out.shape.to_vec()
+    }
+
+    /// A graph operation that gives this site's output.
+    fn node(&self, op: Op, operands: &[&TensorIr]) -> Var<'g> {
+        let operands: Vec<_> = operands.iter().map(|operand| self.arg(operand)).collect();
+        self.builder.node(op, &operands, &self.out.shape, self.out.dtype)
+    }
+
+    /// A constant that broadcasts against `like`.
+    fn scalar(&self, value: ScalarIr, like: &TensorIr) -> Var<'g> {
+        self.builder.full(value, &vec![1; like.shape.num_dims()], like.dtype)
+    }
+
+    /// A kernel without a tangent rule that gives this site's output.
+    fn opaque<const N: usize>(
+        &self,
+        name: &'static str,
+        mixes: Range<usize>,
+        operands: [&TensorIr; N],
+        run: impl Fn([Raw; N]) -> Raw + Send + Sync + 'static,
+    ) -> Var<'g> {
+        self.node(kernel(name, false, mixes, move |operands, _| run(operands)), &operands)
+    }
+
+    /// A kernel that is linear in its float operands and gives this site's output.
+    fn linear<const N: usize>(
+        &self,
+        name: &'static str,
+        mixes: Range<usize>,
+        operands: [&TensorIr; N],
+        run: impl Fn([Raw; N], &[usize]) -> Raw + Send + Sync + 'static,
+    ) -> Var<'g> {
+        self.node(kernel(name, true, mixes, run), &operands)
+    }
+}
+
+fn kernel<const N: usize>(
+    name: &'static str,
+    linear: bool,
+    mixes: Range<usize>,
+    run: impl Fn([Raw; N], &[usize]) -> Raw + Send + Sync + 'static,
+) -> Op {
+    let run = move |operands: Vec<Raw>, shape: &[usize]| {
+        run(operands.try_into().expect("a kernel gets the operands it was built with"), shape)
+    };
+    Op::Kernel(Kernel { name, linear, mixes, run: Arc::new(run) })
+}
+
+fn only(axis: usize) -> Range<usize> {
+    axis..axis + 1
+}

@@ -1,0 +1,46 @@
+//! The choices behind an [`Objective`](super::Objective).
+
+use burn::config::Config;
+use burn::module::ParamGroup;
+
+/// Which curvature matrix the operator multiplies by.
+#[derive(Config, Copy, Debug, PartialEq, Eq)]
+pub enum Matrix {
+    /// The derivative of the gradient that Burn computes.
+    Hessian,
+    /// The Hessian without the network's own curvature, and so never indefinite under a convex
+    /// criterion. The loss must call [`model_output`](crate::model_output).
+    GaussNewton,
+}
+
+/// How products are computed.
+#[derive(Config, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// Forward rules over a recording of Burn's backward pass: exact, and batched.
+    Exact,
+    /// Central differences of Burn's gradient, for a loss that cannot be recorded. A product costs
+    /// two gradients, has a relative error near 1e-4 in `f32` where the loss is smooth, and needs a
+    /// loss that draws no random numbers.
+    Differences,
+}
+
+/// Configuration to create an [`Objective`](super::Objective) with [`init`](Self::init).
+#[derive(Config, Debug)]
+pub struct ObjectiveConfig {
+    /// The curvature matrix.
+    #[config(default = "Matrix::Hessian")]
+    pub matrix: Matrix,
+    /// How products are computed.
+    #[config(default = "Method::Exact")]
+    pub method: Method,
+    /// The trainable parameters that vary. The rest are held at the model's values.
+    #[config(default = "ParamGroup::all()")]
+    pub group: ParamGroup,
+    /// The bytes that tangents may take at once, 1 GiB by default. A block of vectors is cut into
+    /// chunks that fit, down to one vector at a time.
+    #[config(default = "1 << 30")]
+    pub memory_budget: usize,
+    /// Fixes the random numbers that the loss draws, such as dropout masks.
+    #[config(default = "0")]
+    pub seed: u64,
+}

@@ -1,0 +1,122 @@
+//! One batch's loss run as it is, with products from central differences of Burn's gradient.
+
+use super::factory::Factory;
+use super::{Cost, Evaluation, Sample, Term};
+use crate::fields::{self, Fields};
+use crate::raw::{self, Raw};
+use crate::{Batch, Error, Operator, Result, batch};
+use burn::backend::TensorMetadata;
+use burn::module::Module;
+use burn::optim::GradientsParams;
+use burn::tensor::{DType, Device, Tensor};
+use std::rc::Rc;
+
+pub(super) struct Differences<'a, M, B> {
+    factory: Rc<Factory<'a, M, B>>,
+    batch: B,
+}
+
+impl<'a, M: Module, B: Batch> Differences<'a, M, B> {
+    pub fn new(factory: Rc<Factory<'a, M, B>>, batch: &B) -> Self {
+        Self { factory, batch: batch::replace(batch, raw::without_checkpointing) }
+    }
+
+    /// Checks that the loss is one number, and the same one twice.
+    pub fn check(&self) -> Result<()> {
+        let [first, second] = [(); 2].map(|()| self.loss(&self.model()));
+        if let [elements @ (0 | 2..)] = first.dims() {
+            return Err(Error::NotScalar { elements });
+        }
+        let repeats = first.into_data().as_bytes() == second.into_data().as_bytes();
+        if repeats { Ok(()) } else { Err(Error::RandomLoss) }
+    }
+
+    fn model(&self) -> M {
+        fields::independent_copy(&self.factory.model, &Fields::of(&self.factory.model).flags)
+    }
+
+    fn loss(&self, model: &M) -> Tensor<1> {
+        (self.factory.loss)(model, self.batch.clone())
+    }
+}
+
+impl<M: Module, B: Batch> Term for Differences<'_, M, B> {
+    fn evaluate(&self, weights: &Tensor<1>) -> Evaluation {
+        let parameters = &self.factory.parameters;
+        let model = parameters.write(self.model(), weights.clone());
+        let loss = self.loss(&model);
+        let gradients = match loss.is_tracked() {
+            true => GradientsParams::from_grads(loss.backward(), &model),
+            false => GradientsParams::new(),
+        };
+        let loss = raw::cast(raw::plain(loss.into_dispatch()), parameters.dtype());
+        Evaluation { loss: Tensor::from_dispatch(loss), gradient: parameters.gradient(&gradients) }
+    }
+
+    fn linearize(&self, weights: &Tensor<1>, _: Option<Sample>) -> Result<Box<dyn Operator + '_>> {
+        // The step that balances truncation against rounding is ε^⅓, for the coarsest parameter.
+        let epsilon = |dtype: DType| dtype.finfo().map_or(0.0, |info| info.epsilon);
+        let slots = self.factory.parameters.slots();
+        let epsilon = slots.iter().map(|slot| epsilon(slot.dtype)).fold(0.0, f64::max);
+        let size = weights.clone().square().mean().sqrt().clamp_min(1.0);
+        Ok(Box::new(Around { term: self, weights: weights.clone(), step: size * epsilon.cbrt() }))
+    }
+
+    /// There is no graph to count, so this takes each weight to meet each row once.
+    fn cost(&self) -> Cost {
+        let (rows, dim) = (self.batch.rows(), self.factory.parameters.dim() as f64);
+        let data =
+            batch::tensors(&self.batch).iter().map(|x| raw::elements(&raw::dims(x))).sum::<usize>();
+        Cost { rows, flops: 6.0 * rows as f64 * dim, elements: 2.0 * (data as f64 + dim) }
+    }
+
+    fn updates_statistics(&self) -> bool {
+        let model = self.model();
+        let state = |model: &M| {
+            let tensors = Fields::of(&model.valid()).tensors.into_iter();
+            let others =
+                tensors.filter(|field| self.factory.parameters.position(field.id).is_none());
+            let floats = others.filter(|field| field.tensor.dtype().is_float());
+            let flat = |tensor: Raw| raw::reshape(tensor.clone(), &[tensor.shape().num_elements()]);
+            floats
+                .map(|field| Tensor::<1>::from_dispatch(flat(field.tensor)).into_data())
+                .collect::<Vec<_>>()
+        };
+        let before = state(&model);
+        self.loss(&model);
+        before != state(&model)
+    }
+}
+
+/// The Hessian at `weights`.
+struct Around<'a> {
+    term: &'a dyn Term,
+    weights: Tensor<1>,
+    step: Tensor<1>,
+}
+
+impl Operator for Around<'_> {
+    fn dim(&self) -> usize {
+        self.weights.dims()[0]
+    }
+
+    fn device(&self) -> Device {
+        self.weights.device()
+    }
+
+    fn dtype(&self) -> DType {
+        self.weights.dtype()
+    }
+
+    fn apply(&self, vectors: Tensor<2>) -> Result<Tensor<2>> {
+        let product = |vector: Tensor<2>| {
+            let vector = vector.reshape([self.dim()]);
+            let length = vector.clone().square().sum().sqrt();
+            let offset = vector / length.clone().clamp_min(f32::MIN_POSITIVE) * self.step.clone();
+            let ahead = self.term.evaluate(&(self.weights.clone() + offset.clone())).gradient;
+            let behind = self.term.evaluate(&(self.weights.clone() - offset)).gradient;
+            (ahead - behind) * (length / (self.step.clone() * 2.0))
+        };
+        Ok(Tensor::stack(vectors.iter_dim(0).map(product).collect(), 0))
+    }
+}

@@ -1,0 +1,169 @@
+//! Products with the curvature of one batch at one point.
+
+use super::exact::Exact;
+use crate::graph::{Id, Node, Source};
+use crate::raw::{self, Raw};
+use crate::run::{Sparse, Value, Values};
+use crate::{Operator, Result, Slot};
+use burn::tensor::{DType, Device, Tensor};
+use rayon::prelude::*;
+use std::ops::Range;
+
+/// The most bytes in one stack of tangents: on a CPU so that it stays near the cache, and on other
+/// devices because WebGPU promises no larger buffer binding.
+const HOST_STACK_BYTES: usize = 4 << 20;
+const DEVICE_STACK_BYTES: usize = 128 << 20;
+/// The highest rank that every back end has.
+const MOST_AXES: usize = 6;
+
+pub(super) struct Linearization<'a> {
+    pub term: &'a Exact,
+    pub products: &'a [Id],
+    /// What the tangents are multiplied by.
+    pub factors: Values,
+    pub chosen: Vec<usize>,
+}
+
+impl Linearization<'_> {
+    /// Whether every tangent has room for one more axis.
+    fn can_stack(&self) -> bool {
+        self.term.program.graph.nodes.iter().all(|node| node.shape.len() < MOST_AXES)
+    }
+
+    /// How many chunks run at once. Blocks of rows already keep all threads busy.
+    fn lanes(&self) -> usize {
+        if self.chosen.is_empty() { self.term.program.machine.threads() } else { 1 }
+    }
+
+    /// The most directions to carry at once.
+    fn width(&self) -> usize {
+        let program = &self.term.program;
+        let (graph, blocks, plan) = (&program.graph, &program.blocks, &program.multiply);
+        let bytes = |shape: &[usize], id: Id| raw::elements(shape) * graph.nodes[id].dtype.size();
+        let (mut largest, mut total) = (1, 1);
+        for id in plan.nodes().chain(plan.inputs.iter().copied()) {
+            let in_block = bytes(&blocks.shape(graph, id, 0), id);
+            largest = largest.max(in_block);
+            if !graph.nodes[id].op.is_view() {
+                // Between passes, every block holds on to its values.
+                let whole = bytes(&graph.nodes[id].shape, id);
+                total += (in_block * program.machine.threads()).max(if plan.revisits_blocks() {
+                    whole
+                } else {
+                    0
+                });
+            }
+        }
+        let cap = if program.machine.host { HOST_STACK_BYTES } else { DEVICE_STACK_BYTES };
+        let fitting = (cap / largest).min(self.term.memory_budget / total);
+        if self.can_stack() { fitting.max(1) } else { 1 }
+    }
+
+    /// Cuts `range` into even chunks, enough of them to fill `lanes`.
+    fn chunks(
+        range: Range<usize>,
+        width: usize,
+        lanes: usize,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let count = range.len().div_ceil(width).next_multiple_of(lanes).min(range.len());
+        let bound = move |chunk| range.start + chunk * range.len() / count;
+        (0..count).map(move |chunk| bound(chunk)..bound(chunk + 1))
+    }
+
+    /// The products for each chunk, as `[directions, d]`. `seed` gives a slot's tangents.
+    fn multiply(
+        &self,
+        chunks: &[Range<usize>],
+        seed: impl Fn(Range<usize>, &Slot, &Node) -> Value + Sync,
+    ) -> Vec<Raw> {
+        let (program, slots) = (&self.term.program, self.term.parameters.slots());
+        let (machine, dtype, can_stack) = (&program.machine, self.dtype(), self.can_stack());
+        let earlier = [&self.factors, &self.term.prepared];
+        let run = program.run(&earlier, &self.chosen);
+        let multiply = |chunk: &Range<usize>| {
+            let seeds = program.bind(&program.multiply, |source, node| {
+                let Source::Tangent(slot) = source else {
+                    unreachable!("only seeds are of this stage")
+                };
+                match seed(chunk.clone(), &slots[*slot], node) {
+                    Value::Stack(one) if !can_stack => Value::Plain(raw::reshape(one, &node.shape)),
+                    tangents => tangents,
+                }
+            });
+            let values = run.run(&program.multiply, seeds);
+            let parts = self.products.iter().zip(slots).map(|(&id, slot)| {
+                let stack = machine.stack(run.output(&values, id), chunk.len(), dtype);
+                raw::reshape(raw::cast(stack, dtype), &[chunk.len(), slot.range.len()])
+            });
+            raw::cat(parts.collect(), 1)
+        };
+        match self.lanes().min(chunks.len()) {
+            1 => chunks.iter().map(multiply).collect(),
+            _ => chunks.par_iter().map(multiply).collect(),
+        }
+    }
+}
+
+impl Operator for Linearization<'_> {
+    fn dim(&self) -> usize {
+        self.term.parameters.dim()
+    }
+
+    fn device(&self) -> Device {
+        self.term.parameters.device().clone()
+    }
+
+    fn dtype(&self) -> DType {
+        self.term.parameters.dtype()
+    }
+
+    fn apply(&self, vectors: Tensor<2>) -> Result<Tensor<2>> {
+        let chunks: Vec<_> =
+            Self::chunks(0..vectors.dims()[0], self.width(), self.lanes()).collect();
+        let vectors = vectors.into_dispatch();
+        let products = self.multiply(&chunks, |chunk, slot, node| {
+            Value::Stack(slot.extract(&raw::narrow(vectors.clone(), 0, chunk), node.dtype))
+        });
+        Ok(Tensor::from_dispatch(raw::cat(products, 0)))
+    }
+
+    fn columns(&self, indices: &[usize]) -> Result<Tensor<2>> {
+        let (machine, slots) = (&self.term.program.machine, self.term.parameters.slots());
+        // In a chunk of one parameter's columns, all other seeds are zero and that one is sparse.
+        // A GPU gains more from few, wide chunks.
+        let sparse = machine.host && self.can_stack();
+        let owner = |index: usize| slots.partition_point(|slot| slot.range.end <= index);
+        let mut order: Vec<usize> = (0..indices.len()).collect();
+        order.sort_by_key(|&row| sparse.then(|| owner(indices[row])));
+        let sorted: Vec<usize> = order.iter().map(|&row| indices[row]).collect();
+
+        let (width, mut chunks) = (self.width(), Vec::<Range<usize>>::new());
+        for group in sorted.chunk_by(|&a, &b| !sparse || owner(a) == owner(b)) {
+            let start = chunks.last().map_or(0, |chunk| chunk.end);
+            chunks.extend(Self::chunks(start..start + group.len(), width, self.lanes()));
+        }
+        let products = self.multiply(&chunks, |chunk, slot, node| {
+            let local =
+                |index: &usize| slot.range.contains(index).then(|| index - slot.range.start);
+            let local: Vec<Option<usize>> = sorted[chunk].iter().map(local).collect();
+            if local.iter().all(Option::is_none) {
+                Value::Zero(node.shape.clone())
+            } else if sparse {
+                let local: Vec<usize> = local.into_iter().flatten().collect();
+                Sparse::units(&local, &node.shape, node.dtype, machine)
+            } else {
+                let units = raw::one_hot(&local, slot.range.len(), node.dtype, &machine.device);
+                Value::Stack(raw::reshape(units, &[&[local.len()], &node.shape[..]].concat()))
+            }
+        });
+        if order.is_sorted() {
+            return Ok(Tensor::from_dispatch(raw::cat(products, 0)));
+        }
+        let rows = products.iter().zip(&chunks).flat_map(|(product, chunk)| {
+            (0..chunk.len()).map(|row| raw::narrow(product.clone(), 0, row..row + 1))
+        });
+        let mut rows: Vec<(usize, Raw)> = order.into_iter().zip(rows).collect();
+        rows.sort_by_key(|(row, _)| *row);
+        Ok(Tensor::from_dispatch(raw::cat(rows.into_iter().map(|(_, row)| row).collect(), 0)))
+    }
+}

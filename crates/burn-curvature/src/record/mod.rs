@@ -1,0 +1,152 @@
+//! Recording a loss and Burn's backward pass through it, without computing anything.
+
+mod marker;
+mod panics;
+mod primitive;
+mod tape;
+
+pub use marker::model_output;
+pub(crate) use primitive::recorded_id;
+pub(crate) use tape::{Binding, Tape, Trace};
+
+use crate::fields::{self, Fields};
+use crate::graph::{Builder, Id, Source};
+use crate::lower::{Cotangent, lower};
+use crate::raw::{self, Raw};
+use crate::{Batch, Error, Matrix, Parameters, Result, batch};
+use burn::backend::Dispatch;
+use burn::backend::ir::{ScalarIr, TensorId};
+use burn::backend::ops::FloatTensorOps;
+use burn::module::Module;
+use burn::tensor::Tensor;
+
+/// A loss and its gradient as a graph.
+pub(crate) struct Recording {
+    pub builder: Builder,
+    pub loss: Id,
+    /// One for each slot.
+    pub gradients: Vec<Id>,
+    pub updates_statistics: bool,
+}
+
+/// The names of a trace's results.
+struct Outputs {
+    loss: TensorId,
+    gradients: Vec<Option<TensorId>>,
+    statistics: Vec<TensorId>,
+}
+
+/// What there is to record.
+pub(crate) struct Subject<'a, M, B> {
+    pub model: &'a M,
+    pub batch: &'a B,
+    pub loss: &'a dyn Fn(&M, B) -> Tensor<1>,
+    pub parameters: &'a Parameters,
+    pub matrix: Matrix,
+}
+
+impl<M: Module, B: Batch> Subject<'_, M, B> {
+    pub fn record(&self) -> Result<Recording> {
+        tape::refuse_quantized(batch::tensors(self.batch).iter())?;
+        let flags = Fields::of(self.model).flags;
+        let (trace, outputs) = match self.trace(&flags, true) {
+            // `to_device` panics on a capture tensor with autodiff, and passes one without.
+            Err(Error::MovesTensor) => {
+                let traced = self.trace(&flags, false)?;
+                self.check_plain_batch(&flags, traced.0.operations.len())?;
+                traced
+            }
+            traced => traced?,
+        };
+
+        let builder = Builder::default();
+        let nodes = lower(trace, &builder, self.parameters.device())?;
+        let node = |id| nodes.get(&id).copied().ok_or(Error::ForeignTensor);
+        let loss = node(outputs.loss)?;
+        let gradients = outputs.gradients.into_iter().zip(self.parameters.slots());
+        let gradients = gradients.map(|(gradient, slot)| match gradient {
+            Some(gradient) => node(gradient),
+            None => Ok(builder.full(ScalarIr::Float(0.0), &slot.shape, slot.dtype).id),
+        });
+        let gradients = gradients.collect::<Result<_>>()?;
+
+        // A statistic that is read, but not for the loss, is read to be updated.
+        let updates_statistics = {
+            let graph = builder.graph();
+            let needed = graph.needed_for(&[loss]);
+            let mut statistics = outputs.statistics.iter().map(|id| nodes[id]);
+            statistics.any(|id| !needed[id] && graph.nodes.iter().any(|n| n.inputs.contains(&id)))
+        };
+        Ok(Recording { builder, loss, gradients, updates_statistics })
+    }
+
+    fn trace(&self, flags: &[bool], autodiff_batch: bool) -> Result<(Trace, Outputs)> {
+        Tape::record(self.parameters.device(), |tape| {
+            let mut leaves: Vec<Option<Raw>> = vec![None; self.parameters.slots().len()];
+            let model = tape.stand_in(self.model, flags, |tape, field, autodiff| {
+                let trainable = raw::is_trainable(&field.tensor);
+                let Some(slot) = self.parameters.position(field.id).filter(|_| trainable) else {
+                    let value = Source::Value(raw::plain(field.tensor.clone()).into());
+                    return tape.placeholder(&field.tensor, autodiff, value);
+                };
+                let leaf = leaves[slot].get_or_insert_with(|| {
+                    let weight = tape.placeholder(&field.tensor, true, Source::Weight(slot));
+                    Dispatch::float_set_require_grad(weight, true)
+                });
+                leaf.clone()
+            })?;
+            let leaves: Vec<Raw> = leaves.into_iter().flatten().collect();
+
+            let mut count = 0;
+            let batch = batch::replace(self.batch, |tensor| {
+                count += 1;
+                let autodiff = autodiff_batch && raw::is_autodiff(&tensor);
+                tape.placeholder(&tensor, autodiff, Source::Batch(count - 1))
+            });
+
+            let split = self.matrix == Matrix::GaussNewton;
+            let (mut loss, markers) = marker::collect(split, || (self.loss)(&model, batch));
+            if let [elements @ (0 | 2..)] = loss.dims() {
+                return Err(Error::NotScalar { elements });
+            }
+            let id = recorded_id(&loss.clone().into_dispatch()).ok_or(Error::ForeignTensor)?;
+            if split {
+                if markers.is_empty() {
+                    return Err(Error::NoModelOutput);
+                }
+                for marker in &markers {
+                    tape.bind(marker, Binding::Marker(Cotangent::OfNetwork));
+                }
+                let (marked, marker) = marker::mark(loss);
+                tape.bind(&marker, Binding::Marker(Cotangent::OfCriterion));
+                loss = marked;
+            }
+            let gradients = primitive::backward(&loss.into_dispatch(), &leaves);
+            Ok(Outputs { loss: id, gradients, statistics: std::mem::take(&mut tape.statistics) })
+        })
+    }
+
+    /// Checks that taking the batch off the autodiff graph left the loss as it was.
+    ///
+    /// Dropout and batch normalisation take such an input as a sign of inference. A layer in
+    /// training that left no mark on the trace is either that case or idle, and a real forward pass
+    /// with only those layers in training tells which.
+    fn check_plain_batch(&self, flags: &[bool], operations: usize) -> Result<()> {
+        let mut unmarked = flags.to_vec();
+        for layer in (0..flags.len()).filter(|&layer| flags[layer]) {
+            let mut others = flags.to_vec();
+            others[layer] = false;
+            unmarked[layer] = self.trace(&others, false)?.0.operations.len() == operations;
+        }
+        if unmarked.contains(&true) {
+            let loss = |prepare: fn(Raw) -> Raw| {
+                let model = fields::independent_copy(self.model, &unmarked);
+                (self.loss)(&model, batch::replace(self.batch, prepare)).into_data()
+            };
+            if loss(raw::without_checkpointing).as_bytes() != loss(raw::plain).as_bytes() {
+                return Err(Error::MovesTensor);
+            }
+        }
+        Ok(())
+    }
+}

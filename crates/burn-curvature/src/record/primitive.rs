@@ -1,0 +1,35 @@
+//! Burn's backward pass on capture tensors.
+//!
+//! `Tensor::backward` refuses them, but burn-autodiff's own tensors run it on any back end. This is
+//! the only file that looks inside Burn's tensors, and the reason why Burn's version is pinned.
+
+use crate::raw::Raw;
+use burn::backend::ir::TensorId;
+use burn::backend::{Autodiff, BackendTensor, BackendTypes, Capture, DispatchTensorKind};
+
+type Tracked = <Autodiff<Capture> as BackendTypes>::FloatTensorPrimitive;
+
+/// The tensor's name in the recording, or `None` if it is a real tensor.
+pub(crate) fn recorded_id(tensor: &Raw) -> Option<TensorId> {
+    match &tensor.kind {
+        DispatchTensorKind::Capture(
+            BackendTensor::Float(inner) | BackendTensor::Int(inner) | BackendTensor::Bool(inner),
+        ) => Some(inner.id()),
+        _ => Some(tracked(tensor)?.primitive().id()),
+    }
+}
+
+/// Records the backward pass from `loss`, and names each leaf's gradient if it has one.
+pub(super) fn backward(loss: &Raw, leaves: &[Raw]) -> Vec<Option<TensorId>> {
+    let loss = tracked(loss).filter(|loss| loss.is_tracked());
+    let gradients = loss.map(|loss| loss.clone().backward());
+    leaves.iter().map(|leaf| Some(tracked(leaf)?.grad(gradients.as_ref()?)?.id())).collect()
+}
+
+fn tracked(tensor: &Raw) -> Option<&Tracked> {
+    let DispatchTensorKind::Autodiff(inner) = &tensor.kind else { return None };
+    match &**inner {
+        DispatchTensorKind::Capture(BackendTensor::Autodiff(tracked)) => Some(tracked),
+        _ => None,
+    }
+}

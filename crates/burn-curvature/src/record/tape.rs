@@ -1,0 +1,138 @@
+//! One run of a user's code on Burn's capture device.
+
+use super::primitive::recorded_id;
+use super::{marker, panics};
+use crate::fields::{self, Field, Fields};
+use crate::graph::Source;
+use crate::lower::Cotangent;
+use crate::raw::{self, Raw, by_kind};
+use crate::{Error, Result};
+use burn::backend::ir::{OperationIr, TensorId};
+use burn::backend::ops::{BoolTensorOps, FloatTensorOps, IntTensorOps};
+use burn::backend::{Dispatch, TensorMetadata};
+use burn::module::Module;
+use burn::tensor::{DType, Device, DeviceConfig, TensorData};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Mutex, PoisonError};
+
+/// What a placeholder stands for.
+pub(crate) enum Binding {
+    Source(Source),
+    /// A one whose product marks a place in the backward pass.
+    Marker(Cotangent),
+}
+
+/// Burn's operations in the order that they ran.
+pub(crate) struct Trace {
+    pub operations: Vec<OperationIr>,
+    /// Tensors that were made from data.
+    pub values: BTreeMap<TensorId, TensorData>,
+    pub bindings: HashMap<TensorId, Binding>,
+}
+
+/// A recording in progress.
+pub(crate) struct Tape {
+    device: Device,
+    bindings: HashMap<TensorId, Binding>,
+    /// The placeholders of running statistics.
+    pub statistics: Vec<TensorId>,
+}
+
+/// Capture devices that are not in use. Burn allows 65,536 in a process and never frees one.
+static IDLE: Mutex<Vec<Device>> = Mutex::new(Vec::new());
+
+impl Tape {
+    /// Records `body` on a capture device with the default types of `like`.
+    pub fn record<T>(
+        like: &Device,
+        body: impl FnOnce(&mut Tape) -> Result<T>,
+    ) -> Result<(Trace, T)> {
+        let device = idle_device(like);
+        let mut tape =
+            Tape { device: device.clone(), bindings: HashMap::new(), statistics: Vec::new() };
+        let mut result = None;
+        let captured = device.capture_scope(|scope| {
+            // An enclosing recording's markers do not belong on this tape.
+            result = Some(marker::collect(false, || panics::catch(|| body(&mut tape))).0);
+            scope.complete([], [])
+        });
+        IDLE.lock().unwrap_or_else(PoisonError::into_inner).push(device);
+        let result = result.expect("an idle capture device runs its scope")?;
+        // The only input that a complete scope can lack is another recording's tensor.
+        let captured = captured.map_err(|_| Error::ForeignTensor)?;
+        let (operations, values) = (captured.graph.operations, captured.values);
+        Ok((Trace { operations, values, bindings: tape.bindings }, result))
+    }
+
+    /// A tensor without values that has the shape and type of `like`.
+    pub fn placeholder(&mut self, like: &Raw, autodiff: bool, source: Source) -> Raw {
+        let device = if autodiff { self.device.clone().autodiff() } else { self.device.clone() };
+        let placeholder = empty(like, &device);
+        self.bind(&placeholder, Binding::Source(source));
+        placeholder
+    }
+
+    pub fn bind(&mut self, placeholder: &Raw, binding: Binding) {
+        self.bindings.insert(recorded_id(placeholder).expect("it was made on the tape"), binding);
+    }
+
+    /// A copy of the model that holds placeholders, so that no weight leaves its device.
+    ///
+    /// `placeholder` makes each one, and is told whether it should be on the autodiff graph.
+    pub fn stand_in<M: Module>(
+        &mut self,
+        model: &M,
+        flags: &[bool],
+        mut placeholder: impl FnMut(&mut Self, &Field, bool) -> Raw,
+    ) -> Result<M> {
+        // `clone` shares running statistics and `valid` copies them, but it panics on a stand-in.
+        let copy = if is_stand_in(model) { model.clone() } else { model.valid() };
+        let live = Fields::of(model).tensors;
+        refuse_quantized(live.iter().map(|field| &field.tensor))?;
+
+        // Only running statistics change in `copy` when its clone is mapped, which tells them from
+        // frozen parameters. They stay off the autodiff graph, where `to_device` would panic.
+        let blank = fields::replace_tensors(copy.clone(), |_, tensor| empty(&tensor, &self.device));
+        let after = Fields::of(&copy).tensors;
+        let moved = blank.to_device(&self.device);
+        let stand_in = fields::replace_tensors(moved, |index, _| {
+            let running = after[index].tensor.device() == *self.device.as_dispatch();
+            let autodiff = raw::is_autodiff(&live[index].tensor) && !running;
+            let placeholder = placeholder(self, &live[index], autodiff);
+            self.statistics.extend(recorded_id(&placeholder).filter(|_| running));
+            placeholder
+        });
+        Ok(fields::with_flags(stand_in, flags))
+    }
+}
+
+/// Whether the model is itself part of a recording.
+fn is_stand_in(model: &impl Module) -> bool {
+    Fields::of(model).tensors.iter().any(|field| recorded_id(&field.tensor).is_some())
+}
+
+pub(super) fn refuse_quantized<'a>(mut tensors: impl Iterator<Item = &'a Raw>) -> Result<()> {
+    let quantized = tensors.any(|tensor| matches!(tensor.dtype(), DType::QFloat(_)));
+    if quantized { Err(Error::Quantized) } else { Ok(()) }
+}
+
+fn empty(like: &Raw, device: &Device) -> Raw {
+    let (shape, dtype, device) = (like.shape(), like.dtype(), device.as_dispatch());
+    by_kind!(dtype, float_empty | int_empty | bool_empty(shape, device, dtype.into()))
+}
+
+fn idle_device(like: &Device) -> Device {
+    let types = |device: &Device| {
+        let settings = device.settings();
+        (settings.float_dtype, settings.int_dtype, settings.bool_dtype)
+    };
+    let wanted = types(like);
+    let mut idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(position) = idle.iter().position(|device| types(device) == wanted) {
+        return idle.swap_remove(position);
+    }
+    let mut device = Device::capture();
+    let config = DeviceConfig::new(Some(wanted.0), Some(wanted.1), Some(wanted.2));
+    device.configure(config).expect("a new capture device takes any default types");
+    device
+}

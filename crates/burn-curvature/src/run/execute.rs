@@ -1,0 +1,228 @@
+//! One graph operation on real tensors.
+
+use crate::graph::{Binary, ConvRole, Op, Real, Unary, Window};
+use crate::raw::{self, Dims, Raw, by_kind};
+use burn::backend::ops::{
+    ActivationOps, BoolTensorOps, ConvOptions, FloatTensorOps, IntTensorOps, ModuleOps,
+};
+use burn::backend::{Dispatch, Dispatch as B, TensorMetadata};
+use burn::tensor::{DType, Device};
+
+/// A GPU gives each output element of a matrix product one worker, so a product with few outputs
+/// and a sum of more than this many terms is cut into pieces that run side by side.
+const LONG_SUM: usize = 4096;
+const SUM_PIECE: usize = 256;
+const FEW_OUTPUTS: usize = 1 << 17;
+
+/// Where a graph runs.
+#[derive(Clone, Debug)]
+pub(crate) struct Machine {
+    pub device: Device,
+    /// Whether the device computes on the calling thread.
+    pub host: bool,
+}
+
+impl Machine {
+    pub fn new(device: Device) -> Self {
+        Self { host: raw::is_host(&device), device }
+    }
+
+    /// How many pieces of work are worth running at once.
+    pub fn threads(&self) -> usize {
+        if self.host { rayon::current_num_threads() } else { 1 }
+    }
+
+    /// Computes `op`, whose result has `shape` and `dtype`. An operand that nothing else holds may
+    /// be overwritten.
+    pub fn execute(&self, op: &Op, operands: Vec<Raw>, shape: &[usize], dtype: DType) -> Raw {
+        let mut operands = operands.into_iter();
+        let mut next = || operands.next().expect("an operation has its operands");
+        let whole = |operand: Raw| raw::expand(operand, shape);
+        match op {
+            Op::Input(_) => unreachable!("inputs are bound, not computed"),
+            Op::Full(value) => raw::full((*value).into(), shape, dtype, &self.device),
+            Op::Hold => next(),
+            Op::Cast => raw::cast(next(), dtype),
+            Op::Unary(function) => unary(*function)(next()),
+            Op::Binary(function) => binary(*function)(next(), next()),
+            Op::Scale(Real(factor)) => B::float_mul_scalar(next(), (*factor).into()),
+            Op::Shift(Real(term)) => B::float_add_scalar(next(), (*term).into()),
+            Op::Power(Real(exponent)) => B::float_powf_scalar(next(), (*exponent).into()),
+            Op::Gate => {
+                let (x, gate) = (whole(next()), whole(next()));
+                B::relu_backward(gate, x)
+            }
+            Op::Fill(value) => {
+                let (x, mask, value) = (whole(next()), whole(next()), (*value).into());
+                by_kind!(dtype, float_mask_fill | int_mask_fill | bool_mask_fill(x, mask, value))
+            }
+            Op::Where => {
+                let (x, mask, y) = (whole(next()), whole(next()), whole(next()));
+                by_kind!(dtype, float_mask_where | int_mask_where | bool_mask_where(x, mask, y))
+            }
+            Op::Reshape => raw::reshape(next(), shape),
+            Op::Expand => whole(next()),
+            Op::Permute(axes) => raw::permute(next(), axes),
+            Op::Slice(slices) => raw::slice(next(), slices),
+            Op::SliceAssign(slices) => by_kind!(
+                dtype,
+                float_slice_assign | int_slice_assign | bool_slice_assign(next(), slices, next())
+            ),
+            Op::Cat(axis) => raw::cat(operands.collect(), *axis),
+            Op::Sum(axes) => raw::reshape(sum(next(), axes), shape),
+            Op::Select(axis) => raw::select(next(), *axis, next()),
+            Op::SelectAssign(axis, update) => match dtype {
+                DType::Bool(_) => B::bool_select_or(next(), *axis, next(), next()),
+                _ if dtype.is_float() => {
+                    B::float_select_assign(next(), *axis, next(), next(), *update)
+                }
+                _ => B::int_select_assign(next(), *axis, next(), next(), *update),
+            },
+            Op::Gather(axis) => {
+                let (axis, [x, at]) = as_matrices(*axis, [next(), next()]);
+                raw::reshape(
+                    by_kind!(dtype, float_gather | int_gather | bool_gather(axis, x, at)),
+                    shape,
+                )
+            }
+            Op::Scatter(axis, update) => {
+                let (axis, [x, at, values]) = as_matrices(*axis, [next(), next(), next()]);
+                let scattered = match dtype {
+                    DType::Bool(_) => B::bool_scatter_or(axis, x, at, values),
+                    _ if dtype.is_float() => B::float_scatter(axis, x, at, values, *update),
+                    _ => B::int_scatter(axis, x, at, values, *update),
+                };
+                raw::reshape(scattered, shape)
+            }
+            Op::Matmul => self.matmul(next(), next()),
+            Op::Conv(role, window) => self.conv(*role, window, next(), next(), shape),
+            Op::Kernel(kernel) => (kernel.run)(operands.collect(), shape),
+        }
+    }
+
+    fn matmul(&self, left: Raw, right: Raw) -> Raw {
+        match (raw::dims(&left).as_slice(), raw::dims(&right).as_slice()) {
+            ([.., 1], _) => B::float_mul(left, right),
+            (&[rows, terms], &[_, columns])
+                if !self.host && terms > LONG_SUM && rows * columns <= FEW_OUTPUTS =>
+            {
+                // A long sum runs over samples, so `left` is a transposed view; cut what it views.
+                let pieces = (terms / SUM_PIECE).min((FEW_OUTPUTS << 7) / (rows * columns));
+                let (length, left) = (terms / pieces, B::float_transpose(left));
+                let product = |range: std::ops::Range<usize>, pieces: usize| {
+                    let cut = |matrix: &Raw, width: usize| {
+                        let part = raw::narrow(matrix.clone(), 0, range.clone());
+                        raw::reshape(part, &[pieces, range.len() / pieces, width])
+                    };
+                    let left = B::float_transpose(cut(&left, rows));
+                    let products = B::float_matmul(left, cut(&right, columns));
+                    raw::reshape(B::float_sum_dim(products, 0), &[rows, columns])
+                };
+                match pieces * length {
+                    cut if cut == terms => product(0..cut, pieces),
+                    cut => B::float_add(product(0..cut, pieces), product(cut..terms, 1)),
+                }
+            }
+            _ => B::float_matmul(left, right),
+        }
+    }
+
+    fn conv(&self, role: ConvRole, window: &Window, a: Raw, b: Raw, shape: &[usize]) -> Raw {
+        // Burn's backward convolutions take the tensor that they compute, for its shape.
+        let dtype = a.dtype();
+        let like = || raw::zeros(shape, dtype, &self.device);
+        macro_rules! conv {
+            ($output:ident, $input:ident, $weight:ident) => {{
+                let options = ConvOptions {
+                    stride: std::array::from_fn(|axis| window.stride[axis]),
+                    padding: std::array::from_fn(|axis| window.padding[axis]),
+                    dilation: std::array::from_fn(|axis| window.dilation[axis]),
+                    groups: window.groups,
+                };
+                match role {
+                    ConvRole::Output => B::$output(a, b, None, options),
+                    ConvRole::Input => B::$input(like(), b, a, options),
+                    ConvRole::Weight => B::$weight(a, like(), b, options),
+                }
+            }};
+        }
+        match window.stride.len() {
+            1 => conv!(conv1d, conv1d_x_backward, conv1d_weight_backward),
+            2 => conv!(conv2d, conv2d_x_backward, conv2d_weight_backward),
+            _ => conv!(conv3d, conv3d_x_backward, conv3d_weight_backward),
+        }
+    }
+}
+
+/// Sums each run of neighbouring axes in one pass, innermost first.
+fn sum(mut x: Raw, axes: &[usize]) -> Raw {
+    let mut shape: Dims = raw::dims(&x);
+    for run in axes.chunk_by(|axis, next| axis + 1 == *next).rev() {
+        let (first, end) = (run[0], run[run.len() - 1] + 1);
+        let parts = [&shape[..first], &shape[first..end], &shape[end..]].map(raw::elements);
+        let merged = if parts[2] == 1 { &parts[..2] } else { &parts };
+        x = B::float_sum_dim(raw::reshape(x, merged), 1);
+        shape[first..end].fill(1);
+    }
+    x
+}
+
+/// Indexing along the last axis is fastest on matrices.
+fn as_matrices<const N: usize>(axis: usize, tensors: [Raw; N]) -> (usize, [Raw; N]) {
+    if axis + 1 != tensors[0].rank() || axis < 2 {
+        return (axis, tensors);
+    }
+    let matrix = |tensor: Raw| {
+        let shape = raw::dims(&tensor);
+        raw::reshape(tensor, &[raw::elements(&shape[..axis]), shape[axis]])
+    };
+    (1, tensors.map(matrix))
+}
+
+fn unary(function: Unary) -> fn(Raw) -> Raw {
+    use Unary::*;
+    match function {
+        Exp => B::float_exp,
+        Log => B::float_log,
+        Log1p => B::float_log1p,
+        Sqrt => B::float_sqrt,
+        Recip => B::float_recip,
+        Abs => B::float_abs,
+        Erf => B::float_erf,
+        Sin => B::float_sin,
+        Cos => B::float_cos,
+        Tan => B::float_tan,
+        Sinh => B::float_sinh,
+        Cosh => B::float_cosh,
+        Tanh => B::float_tanh,
+        Asin => B::float_asin,
+        Acos => B::float_acos,
+        Atan => B::float_atan,
+        Asinh => B::float_asinh,
+        Acosh => B::float_acosh,
+        Atanh => B::float_atanh,
+        Relu => B::relu,
+        Gelu => B::gelu,
+        Sigmoid => B::sigmoid,
+        LogSigmoid => B::log_sigmoid,
+        Sign => B::float_sign,
+        Round => B::float_round,
+        Floor => B::float_floor,
+        Ceil => B::float_ceil,
+        Trunc => B::float_trunc,
+    }
+}
+
+fn binary(function: Binary) -> fn(Raw, Raw) -> Raw {
+    use Binary::*;
+    match function {
+        Add => B::float_add,
+        Sub => B::float_sub,
+        Mul => B::float_mul,
+        Div => B::float_div,
+        Rem => B::float_remainder,
+        Pow => B::float_powf,
+        Atan2 => B::float_atan2,
+        Hypot => B::float_hypot,
+    }
+}

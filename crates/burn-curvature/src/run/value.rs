@@ -1,0 +1,94 @@
+//! What a node evaluates to: one tensor, or the tangents of several directions at once.
+
+use super::Machine;
+use super::sparse::Sparse;
+use crate::graph::{Binary, Op, Real};
+use crate::raw::{self, Dims, Raw};
+use burn::backend::TensorMetadata;
+use burn::tensor::DType;
+
+#[derive(Clone)]
+pub(crate) enum Value {
+    /// The same for every direction.
+    Plain(Raw),
+    /// Zero for every direction, at no cost.
+    Zero(Dims),
+    /// One tensor for each direction, along a new leading axis.
+    Stack(Raw),
+    Sparse(Sparse),
+}
+
+impl Value {
+    /// The shape for one direction.
+    pub fn shape(&self) -> Dims {
+        match self {
+            Self::Plain(tensor) => raw::dims(tensor),
+            Self::Zero(shape) => shape.clone(),
+            Self::Stack(tensor) => tensor.shape()[1..].to_vec(),
+            Self::Sparse(sparse) => sparse.shape.clone(),
+        }
+    }
+
+    /// The tensor of a node that no direction reaches.
+    pub fn into_plain(self) -> Raw {
+        let Self::Plain(tensor) = self else { unreachable!("only tangents are not plain") };
+        tensor
+    }
+
+    fn is_zero(&self) -> bool {
+        matches!(self, Self::Zero(_))
+    }
+
+    fn is_float(&self) -> bool {
+        !matches!(self, Self::Plain(tensor) if !tensor.dtype().is_float())
+    }
+}
+
+impl Machine {
+    /// Computes `op` for every direction. `shape` is that of the result for one.
+    pub fn apply(&self, op: &Op, mut operands: Vec<Value>, shape: &[usize], dtype: DType) -> Value {
+        if operands.iter().any(Value::is_zero) {
+            let mut floats = operands.iter().filter(|operand| operand.is_float());
+            if op.is_product() || floats.all(Value::is_zero) {
+                return Value::Zero(shape.to_vec());
+            }
+            if let Op::Binary(function @ (Binary::Add | Binary::Sub)) = op {
+                let other = usize::from(operands[0].is_zero());
+                let mut term = operands.swap_remove(other);
+                if (*function, other) == (Binary::Sub, 1) {
+                    term = self.scale(term, -1.0, dtype);
+                }
+                return self.apply(&Op::Expand, vec![term], shape, dtype);
+            }
+            for operand in &mut operands {
+                if let Value::Zero(shape) = operand {
+                    *operand = Value::Plain(raw::zeros(shape, dtype, &self.device));
+                }
+            }
+        }
+        if operands.iter().any(|operand| matches!(operand, Value::Sparse(_))) {
+            self.apply_sparse(op, operands, shape, dtype)
+        } else if operands.iter().any(|operand| matches!(operand, Value::Stack(_))) {
+            Value::Stack(self.apply_stacked(op, operands, shape, dtype))
+        } else {
+            let operands = operands.into_iter().map(Value::into_plain).collect();
+            Value::Plain(self.execute(op, operands, shape, dtype))
+        }
+    }
+
+    pub fn scale(&self, value: Value, factor: f64, dtype: DType) -> Value {
+        let shape = value.shape();
+        self.apply(&Op::Scale(Real(factor)), vec![value], &shape, dtype)
+    }
+
+    /// The value's `count` directions along a leading axis.
+    pub fn stack(&self, value: Value, count: usize, dtype: DType) -> Raw {
+        let shape = [vec![count], value.shape()].concat();
+        match value {
+            Value::Plain(tensor) => raw::expand(tensor, &shape),
+            Value::Zero(_) => raw::full(0.into(), &shape, dtype, &self.device),
+            Value::Stack(tensor) => tensor,
+            Value::Sparse(sparse) => sparse.into_dense(self),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Top eigenpairs, trace and diagonal of any [`Operator`], from its products.
+
+use crate::{Error, Operator};
+use burn::config::Config;
+use burn::tensor::{DType, Tensor, TensorData};
+use faer::{Mat, Side};
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+
+/// The most elements in one block of probes.
+const PROBE_ELEMENTS: usize = 1 << 24;
+
+/// Configuration of [`eigenpairs`](Self::eigenpairs), [`trace`](Self::trace) and
+/// [`diagonal`](Self::diagonal).
+#[derive(Config, Debug)]
+pub struct SpectrumConfig {
+    /// The products that an estimate uses, and the most that each eigenpair may use.
+    #[config(default = "128")]
+    pub products: usize,
+    /// An eigenpair has converged once ‖A·v − λ·v‖ is below this times the largest |λ|.
+    #[config(default = "1e-4")]
+    pub tolerance: f64,
+    /// Fixes the random vectors.
+    #[config(default = "0")]
+    pub seed: u64,
+}
+
+/// The eigenpairs of largest magnitude.
+#[derive(Clone, Debug)]
+pub struct Eigenpairs {
+    /// With their signs, by descending magnitude.
+    pub values: Vec<f64>,
+    /// Orthonormal rows, one for each value.
+    pub vectors: Tensor<2>,
+    /// Whether all of them met the tolerance within the products allowed.
+    pub converged: bool,
+}
+
+/// An unbiased estimate.
+#[derive(Clone, Debug)]
+pub struct Estimate<T> {
+    /// The mean over the probes.
+    pub value: T,
+    /// The standard error of that mean.
+    pub standard_error: T,
+}
+
+impl SpectrumConfig {
+    /// The `count` eigenpairs of largest magnitude, by block Lanczos with full reorthogonalisation
+    /// and thick restarts. It holds at most 2·(6·`count` + 16) vectors.
+    pub fn eigenpairs(&self, operator: &impl Operator, count: usize) -> crate::Result<Eigenpairs> {
+        Error::check_range("the number of eigenpairs", count, 1..operator.dim() + 1)?;
+        let mut generator = ChaCha8Rng::seed_from_u64(self.seed);
+        let start = random(operator, count, || generator.sample(StandardNormal));
+        // Unit rows of a random square matrix can be nearly dependent; all of the space is simpler.
+        let mut basis = if 2 * count > operator.dim() {
+            Tensor::<2>::eye(operator.dim(), &operator.device()).cast(operator.dtype())
+        } else {
+            orthonormal(start, None)?.ok_or(Error::NotFinite)?
+        };
+        let mut images = operator.apply(basis.clone())?;
+        let mut used = basis.dims()[0];
+        loop {
+            let (values, rotation) = eigen(basis.clone().matmul(images.clone().transpose()))?;
+            let top = |rows: usize, of: &Tensor<2>| {
+                rotation.clone().narrow(0, 0, rows).matmul(of.clone())
+            };
+            let (vectors, values) = (top(count, &basis), values[..count].to_vec());
+            let scaled = vectors.clone() * matrix(values.clone(), count, &basis);
+            let residuals = top(count, &images) - scaled;
+            let worst: f64 = residuals.clone().square().sum_dim(1).max().sqrt().into_scalar();
+            let converged = worst <= self.tolerance * values[0].abs();
+
+            if basis.dims()[0] > 5 * count + 16 {
+                (basis, images) = (top(2 * count + 8, &basis), top(2 * count + 8, &images));
+            }
+            let searching = !converged && used < self.products.saturating_mul(count);
+            let next = if searching { orthonormal(residuals, Some(&basis))? } else { None };
+            let Some(next) = next else { return Ok(Eigenpairs { values, vectors, converged }) };
+            used += next.dims()[0];
+            images = Tensor::cat(vec![images, operator.apply(next.clone())?], 0);
+            basis = Tensor::cat(vec![basis, next], 0);
+        }
+    }
+
+    /// Hutchinson's estimate of the trace: the mean of zᵀ·A·z over vectors z of random signs.
+    pub fn trace(&self, operator: &impl Operator) -> crate::Result<Estimate<f64>> {
+        let Estimate { value, standard_error } =
+            self.estimate(operator, |terms| terms.sum_dim(1))?;
+        Ok(Estimate { value: value.into_scalar(), standard_error: standard_error.into_scalar() })
+    }
+
+    /// An estimate of the diagonal: the mean of z ⊙ A·z over vectors z of random signs.
+    pub fn diagonal(&self, operator: &impl Operator) -> crate::Result<Estimate<Tensor<1>>> {
+        self.estimate(operator, |terms| terms)
+    }
+
+    /// The mean over probes z of `statistic`(z ⊙ A·z).
+    fn estimate(
+        &self,
+        operator: &impl Operator,
+        statistic: impl Fn(Tensor<2>) -> Tensor<2>,
+    ) -> crate::Result<Estimate<Tensor<1>>> {
+        Error::check_range("the number of products", self.products, 2..usize::MAX)?;
+        let mut generator = ChaCha8Rng::seed_from_u64(self.seed);
+        let block = (PROBE_ELEMENTS / operator.dim()).max(1);
+        // Moments are taken about the first sample, so that the variance does not cancel.
+        let mut moments: Option<[Tensor<2>; 3]> = None;
+        for done in (0..self.products).step_by(block) {
+            let rows = block.min(self.products - done);
+            let probes = random(operator, rows, || if generator.random() { 1.0 } else { -1.0 });
+            let samples = statistic(operator.apply(probes.clone())? * probes);
+            let [origin, sum, squares] = moments.unwrap_or_else(|| {
+                let first = samples.clone().narrow(0, 0, 1);
+                [first.clone(), first.zeros_like(), first.zeros_like()]
+            });
+            let offsets = samples - origin.clone();
+            let squares = squares + offsets.clone().square().sum_dim(0);
+            moments = Some([origin, sum + offsets.sum_dim(0), squares]);
+        }
+        let [origin, sum, squares] =
+            moments.expect("there are probes").map(|x| x.flatten::<1>(0, 1));
+        if !squares.clone().sum().into_scalar::<f64>().is_finite() {
+            return Err(Error::NotFinite);
+        }
+        let count = self.products as f64;
+        let variance = (squares - sum.clone().square() / count).clamp_min(0.0) / (count - 1.0);
+        Ok(Estimate { value: origin + sum / count, standard_error: (variance / count).sqrt() })
+    }
+}
+
+fn random(operator: &impl Operator, rows: usize, draw: impl FnMut() -> f32) -> Tensor<2> {
+    let values: Vec<f32> = std::iter::repeat_with(draw).take(rows * operator.dim()).collect();
+    let data = TensorData::new(values, [rows, operator.dim()]);
+    Tensor::from_data(data, (&operator.device(), operator.dtype()))
+}
+
+/// Row-major host values, on the device and in the type of `like`.
+fn matrix(values: Vec<f64>, rows: usize, like: &Tensor<2>) -> Tensor<2> {
+    let shape = [rows, values.len() / rows];
+    Tensor::from_data(TensorData::new(values, shape), (&like.device(), like.dtype()))
+}
+
+/// The eigenvalues of a small matrix's symmetric part by descending magnitude, and its
+/// eigenvectors as rows.
+fn eigen(small: Tensor<2>) -> crate::Result<(Vec<f64>, Tensor<2>)> {
+    let size = small.dims()[0];
+    let entries: Vec<f64> = small.to_data().iter().collect();
+    let symmetric =
+        Mat::from_fn(size, size, |i, j| (entries[i * size + j] + entries[j * size + i]) / 2.0);
+    if !symmetric.is_all_finite() {
+        return Err(Error::NotFinite);
+    }
+    let eigen = symmetric.self_adjoint_eigen(Side::Lower).map_err(|_| Error::NotFinite)?;
+    let mut order: Vec<usize> = (0..size).collect();
+    order.sort_by(|&a, &b| eigen.S()[b].abs().total_cmp(&eigen.S()[a].abs()));
+    let vectors = order.iter().flat_map(|&pair| eigen.U().col(pair).iter().copied()).collect();
+    Ok((order.iter().map(|&pair| eigen.S()[pair]).collect(), matrix(vectors, size, &small)))
+}
+
+/// Orthonormal rows for what `rows` add to `basis`, or `None` if they add nothing.
+fn orthonormal(mut rows: Tensor<2>, basis: Option<&Tensor<2>>) -> crate::Result<Option<Tensor<2>>> {
+    let negligible = if rows.dtype() == DType::F64 { 1e-10 } else { 1e-4 };
+    rows = rows.clone() / rows.square().sum_dim(1).sqrt().clamp_min(f32::MIN_POSITIVE);
+    // The second round removes what rounding left in the first.
+    for _ in 0..2 {
+        if let Some(basis) = basis {
+            rows = rows.clone() - rows.matmul(basis.clone().transpose()).matmul(basis.clone());
+        }
+        let (squares, rotation) = eigen(rows.clone().matmul(rows.clone().transpose()))?;
+        let kept = squares.iter().take_while(|&&square| square > negligible);
+        let lengths: Vec<f64> = kept.map(|square| square.sqrt()).collect();
+        let count = lengths.len();
+        if count == 0 {
+            return Ok(None);
+        }
+        rows = (rotation.narrow(0, 0, count) / matrix(lengths, count, &rows)).matmul(rows);
+    }
+    Ok(Some(rows))
+}
