@@ -1,7 +1,7 @@
 //! The objective, with every gradient and product counted against the budget.
 
 use burn::tensor::Tensor;
-use burn_curvature::Objective;
+use burn_curvature::{Cost, Objective};
 
 use super::Counts;
 use crate::{Error, Result, Sketch, SketchConfig, host};
@@ -28,22 +28,28 @@ pub(super) struct Trial {
     pub pair: Option<Tensor<2>>,
 }
 
-pub(super) struct Meter<'a> {
-    pub objective: &'a Objective<'a>,
+pub(super) struct Meter<'a, 'data> {
+    pub objective: &'a Objective<'data>,
     /// The objective whose curvature is sketched.
-    pub sample: &'a Objective<'a>,
+    sample: &'a Objective<'data>,
+    /// The sizes of `objective` and `sample`, kept because a stream counts its rows to tell them.
+    pub cost: Cost,
+    pub sample_cost: Cost,
     pub counts: Counts,
     budget: f64,
 }
 
-impl<'a> Meter<'a> {
+impl<'a, 'data> Meter<'a, 'data> {
     pub fn new(
-        objective: &'a Objective<'a>,
-        sample: &'a Objective<'a>,
+        objective: &'a Objective<'data>,
+        sample: Option<&'a Objective<'data>>,
         budget: Option<f64>,
     ) -> Self {
         let budget = budget.unwrap_or(f64::INFINITY);
-        Self { objective, sample, counts: Counts::default(), budget }
+        let cost = objective.cost();
+        let (sample, sample_cost) =
+            sample.map_or((objective, cost), |sample| (sample, sample.cost()));
+        Self { objective, sample, cost, sample_cost, counts: Counts::default(), budget }
     }
 
     /// The work left.
@@ -53,8 +59,13 @@ impl<'a> Meter<'a> {
 
     /// The work of `products` on this `share` of the sample's rows.
     pub fn work(&self, products: usize, share: f64) -> f64 {
-        let rows = |objective: &Objective<'_>| objective.cost().rows.max(1) as f64;
-        PRODUCT_WORK * products as f64 * share * rows(self.sample) / rows(self.objective)
+        PRODUCT_WORK * products as f64 * self.rows(share).1
+    }
+
+    /// How many rows this `share` of the sample's is, and which share of the data's.
+    pub fn rows(&self, share: f64) -> (f64, f64) {
+        let rows = share * self.sample_cost.rows as f64;
+        (rows, rows / self.cost.rows as f64)
     }
 
     pub fn epsilon(&self) -> f64 {

@@ -15,7 +15,7 @@ use std::ops::ControlFlow;
 
 use burn::module::Module;
 use burn::tensor::Tensor;
-use burn_curvature::{Data, Objective};
+use burn_curvature::Data;
 
 pub use config::MinimizerConfig;
 pub use direction::Direction;
@@ -109,7 +109,7 @@ impl<'a> Minimizer<'a> {
         data: &D,
         loss: impl Fn(&M, D::Batch) -> Tensor<1>,
     ) -> Result<Solution<M>> {
-        self.solve(model, data, &loss, None)
+        self.solve(model, data, &loss, None::<&D>)
     }
 
     /// As [`minimize`](Self::minimize), with the sketches taken on `sample`, a smaller data set
@@ -121,8 +121,7 @@ impl<'a> Minimizer<'a> {
         sample: &impl Data<Batch = D::Batch>,
         loss: impl Fn(&M, D::Batch) -> Tensor<1>,
     ) -> Result<Solution<M>> {
-        let sample = self.config.objective.init(&model, sample, &loss)?;
-        self.solve(model, data, &loss, Some(&sample))
+        self.solve(model, data, &loss, Some(sample))
     }
 
     fn solve<M: Module, D: Data>(
@@ -130,11 +129,13 @@ impl<'a> Minimizer<'a> {
         model: M,
         data: &D,
         loss: &impl Fn(&M, D::Batch) -> Tensor<1>,
-        sample: Option<&Objective<'_>>,
+        sample: Option<&impl Data<Batch = D::Batch>>,
     ) -> Result<Solution<M>> {
         self.config.validate()?;
         let objective = self.config.objective.init(&model, data, loss)?;
-        let meter = Meter::new(&objective, sample.unwrap_or(&objective), self.config.budget);
+        let sample =
+            sample.map(|sample| self.config.objective.init(&model, sample, loss)).transpose()?;
+        let meter = Meter::new(&objective, sample.as_ref(), self.config.budget);
         let mut run = Run::start(&self.config, meter)?;
         let outcome = run.finish(self.observer.as_mut())?;
 

@@ -7,7 +7,7 @@ use crate::host;
 /// The latest secant pairs (s, y), scaled so that s·y = 1, in a ring.
 pub(super) struct Pairs {
     capacity: usize,
-    /// How many have been pushed since the last clearing.
+    /// How many have been pushed since the ring last started from its first slot.
     pushed: usize,
     ring: Option<Ring>,
 }
@@ -27,8 +27,16 @@ impl Pairs {
         Self { capacity, pushed: 0, ring: None }
     }
 
-    pub fn clear(&mut self) {
+    /// Forgets all but the newest `count` pairs.
+    pub fn truncate(&mut self, count: usize) {
+        let Some(ring) = self.ring.as_ref().filter(|_| count < self.len()) else { return };
+        let pair = |index: usize| {
+            let rows = [&ring.steps, &ring.changes];
+            Tensor::cat(rows.map(|rows| rows.clone().narrow(0, index % self.capacity, 1)).into(), 0)
+        };
+        let kept: Vec<_> = (self.pushed - count..self.pushed).map(pair).collect();
         self.pushed = 0;
+        kept.into_iter().for_each(|pair| self.push(pair));
     }
 
     fn len(&self) -> usize {

@@ -9,8 +9,8 @@ use super::schedule::{self, Schedule, tune};
 use super::{Direction, MinimizerConfig, Observer, Outcome, Step};
 use crate::{DampingConfig, Result, Sketch};
 
-pub(super) struct Run<'a> {
-    pub meter: Meter<'a>,
+pub(super) struct Run<'a, 'data> {
+    pub meter: Meter<'a, 'data>,
     pub point: Point,
     pub steps: usize,
     config: &'a MinimizerConfig,
@@ -19,16 +19,18 @@ pub(super) struct Run<'a> {
     sketch: Sketch,
     damping: Option<DampingConfig>,
     pairs: Pairs,
+    ridge: f64,
 }
 
-impl<'a> Run<'a> {
-    pub fn start(config: &'a MinimizerConfig, mut meter: Meter<'a>) -> Result<Self> {
+impl<'a, 'data> Run<'a, 'data> {
+    pub fn start(config: &'a MinimizerConfig, mut meter: Meter<'a, 'data>) -> Result<Self> {
         Ok(Self {
             schedule: Schedule::new(config, &meter)?,
             pairs: Pairs::new(config.pairs.unwrap_or_else(|| schedule::pairs(&meter))),
             point: meter.origin()?,
             meter,
             steps: 0,
+            ridge: 0.0,
             config,
             random: ChaCha8Rng::seed_from_u64(config.seed),
             sketch: Sketch::default(),
@@ -50,7 +52,8 @@ impl<'a> Run<'a> {
                 return Ok(Outcome::BudgetSpent);
             }
 
-            let damping = self.damping.map_or(0.0, |rule| rule.at(self.point.gradient_norm));
+            let damping =
+                self.damping.map_or(0.0, |rule| rule.at(self.point.gradient_norm)) + self.ridge;
             let direction =
                 self.config.direction.at(&self.point, &self.sketch, damping, &self.pairs);
             let Some(trial) = self.config.search.run(&mut self.meter, &self.point, &direction)?
@@ -60,7 +63,7 @@ impl<'a> Run<'a> {
                 }
                 // What was learnt elsewhere misleads here: try once more without it.
                 retrying = true;
-                self.pairs.clear();
+                self.pairs.truncate(0);
                 self.schedule.hasten();
                 continue;
             };
@@ -88,9 +91,7 @@ impl<'a> Run<'a> {
             return Ok(false);
         };
         self.sketch = sketch;
-        if tune("T_CLEAR", 0.0) > 0.0 {
-            self.pairs.clear();
-        }
+        self.pairs.truncate(tune("T_KEEP", 3.0) as usize);
 
         if let (None, Some(largest)) = (self.damping, self.sketch.eigenvalues().first()) {
             // NGD1's rule, with its constants in units of this curvature and gradient.
@@ -98,6 +99,13 @@ impl<'a> Run<'a> {
                 .with_coefficient(tune("T_RHO", 1e-4) * largest / self.point.gradient_norm)
                 .with_floor(tune("T_FLOOR", 1.0) * self.meter.epsilon() * largest);
             self.damping = Some(rule);
+        }
+        if let (None, Some(median)) =
+            (self.config.damping, self.sketch.eigenvalues().get(self.sketch.rank() / 2))
+        {
+            let (rows, share) = self.meter.rows(plan.1);
+            self.ridge = tune("T_KAP", 15.0) * median * self.sketch.rank() as f64 / rows
+                * (1.0 - share).max(0.0);
         }
         Ok(true)
     }

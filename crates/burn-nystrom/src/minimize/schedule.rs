@@ -33,7 +33,7 @@ pub(super) struct Schedule {
 
 impl Schedule {
     /// Fails at once if the configured sketch is invalid or too large.
-    pub fn new(config: &MinimizerConfig, meter: &Meter<'_>) -> Result<Self> {
+    pub fn new(config: &MinimizerConfig, meter: &Meter<'_, '_>) -> Result<Self> {
         let parameters = meter.objective.parameters();
         let (dim, dtype) = (parameters.dim(), parameters.dtype());
         let largest = match config.sketch {
@@ -54,7 +54,7 @@ impl Schedule {
     }
 
     /// The sketch to take before the step that follows `steps`, and its share of the rows.
-    pub fn plan(&mut self, steps: usize, meter: &Meter<'_>) -> Option<(SketchConfig, f64)> {
+    pub fn plan(&mut self, steps: usize, meter: &Meter<'_, '_>) -> Option<(SketchConfig, f64)> {
         if steps < self.due || self.largest == 0 {
             return None;
         }
@@ -70,11 +70,10 @@ impl Schedule {
     }
 
     /// The largest sketch within the time allowed and a quarter of the work that is left.
-    fn affordable(&self, meter: &Meter<'_>) -> Option<(SketchConfig, f64)> {
-        let (cost, dim) = (meter.sample.cost(), meter.objective.parameters().dim());
-        let allowed =
-            tune("T_SHARE", 1.0) * self.interval * gradient_seconds(&meter.objective.cost());
-        let (base, each) = (tune("T_ROWS0", 1000.0), tune("T_ROWS", 40.0));
+    fn affordable(&self, meter: &Meter<'_, '_>) -> Option<(SketchConfig, f64)> {
+        let (cost, dim) = (meter.sample_cost, meter.objective.parameters().dim());
+        let allowed = tune("T_SHARE", 0.7) * self.interval * gradient_seconds(&meter.cost);
+        let (base, each) = (tune("T_ROWS0", 1000.0), tune("T_ROWS", 100.0));
         let share = |size: usize| match cost.rows > 1 {
             true => ((base + each * size as f64) / cost.rows as f64).min(1.0),
             false => 1.0,
@@ -89,9 +88,9 @@ impl Schedule {
 }
 
 /// As many secant pairs as keep their upkeep under a gradient's time and a gigabyte, within limits.
-pub(super) fn pairs(meter: &Meter<'_>) -> usize {
+pub(super) fn pairs(meter: &Meter<'_, '_>) -> usize {
     let dim = meter.objective.parameters().dim();
-    let cheap = gradient_seconds(&meter.objective.cost()) * ELEMENTS / (5 * dim) as f64;
+    let cheap = gradient_seconds(&meter.cost) * ELEMENTS / (5 * dim) as f64;
     let fits = (1 << 30) / (2 * dim * meter.objective.parameters().dtype().size());
     (cheap as usize).clamp(20, tune("T_PAIRS", 100.0) as usize).min(fits.max(5))
 }
@@ -103,9 +102,10 @@ fn gradient_seconds(cost: &Cost) -> f64 {
 fn sketch_seconds(cost: &Cost, dim: usize, size: usize, share: f64) -> f64 {
     let (dim, size) = (dim as f64, size as f64);
     // A block of products reads the data once; only what depends on the weights is repeated.
-    let product = tune("T_PROD", 1.0) * (cost.flops / FLOPS + cost.elements / ELEMENTS);
+    let product =
+        tune("T_PROD", 1.0) * (cost.flops / FLOPS + tune("T_VARY", 0.1) * cost.elements / ELEMENTS);
     let products = share * (gradient_seconds(cost) + size * product);
     let tall = 16.0 * size * size * dim / FLOPS + 20.0 * size * dim / ELEMENTS;
-    let eigenvalues = tune("T_EIG", 100.0) * size.powi(3) / FLOPS;
+    let eigenvalues = tune("T_EIG", 50.0) * size.powi(3) / FLOPS;
     OVERHEAD + products + tall + eigenvalues
 }

@@ -35,7 +35,7 @@ impl Search {
     /// loss, if any.
     pub(super) fn run(
         self,
-        meter: &mut Meter<'_>,
+        meter: &mut Meter<'_, '_>,
         origin: &Point,
         direction: &Tensor<1>,
     ) -> crate::Result<Option<Trial>> {

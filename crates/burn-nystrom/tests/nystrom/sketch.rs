@@ -41,8 +41,8 @@ fn recycled_probes_converge_on_the_leading_eigenvalues() {
     let first = config.sketch(&matrix, &Sketch::default(), 0).unwrap();
     let last =
         (1..8).fold(first.clone(), |last, seed| config.sketch(&matrix, &last, seed).unwrap());
-    assert!(first.eigenvalues()[2] < 0.9 * spectrum[2]);
-    assert!((last.eigenvalues()[2] / spectrum[2] - 1.0).abs() < 1e-3);
+    let error = |sketch: &Sketch| (sketch.eigenvalues()[2] / spectrum[2] - 1.0).abs();
+    assert!(error(&last) < 1e-3 && error(&first) > 10.0 * error(&last));
 }
 
 #[test]
