@@ -51,6 +51,38 @@ pub enum Error {
     /// A tensor could not be read from its device.
     #[error("could not read from the device: {0}")]
     Device(String),
+
+    /// A mini-batch step had no batch on which to measure curvature.
+    #[error(
+        "the Nyström optimizer has no source of curvature: make it with `NystromConfig::init`, then \
+         compute each loss with its `forward`, or train with its `into_learner`"
+    )]
+    NoCurvature,
+
+    /// A report was asked for before any step.
+    #[error("there is no report before the first step")]
+    NoStep,
+
+    /// The model is set up for Burn's distributed data-parallel training.
+    #[error(
+        "distributed data-parallel training is not supported: each replica would sketch its own \
+         batch and drift apart, and sharing the sketch needs `all_reduce`, which only Burn's CUDA \
+         back end has and which is untested here; use `ExecutionStrategy::MultiDevice`"
+    )]
+    Distributed,
+
+    /// The optimizer's state does not fit this build, these settings or this model.
+    #[error("cannot go on from the optimizer's state: {0}")]
+    InvalidState(String),
+
+    /// A state file could not be read or written.
+    #[error("could not use the state file {}", path.display())]
+    File {
+        /// The file.
+        path: std::path::PathBuf,
+        /// What went wrong.
+        source: burn::store::RecordError,
+    },
 }
 
 /// Refuses the setting `name` unless it is `valid`.

@@ -6,11 +6,17 @@
 mod damping;
 mod error;
 mod host;
+mod minibatch;
 mod minimize;
 mod sketch;
 
 pub use damping::DampingConfig;
 pub use error::{Error, Result};
+#[cfg(feature = "train")]
+pub use minibatch::{Diagnostic, NystromMetric, NystromModel};
+pub use minibatch::{
+    Nystrom, NystromConfig, NystromOptimizer, NystromState, StepReport, UpdateRule,
+};
 #[doc(hidden)]
 pub use minimize::TUNE;
 pub use minimize::{

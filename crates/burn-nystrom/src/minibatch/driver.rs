@@ -1,0 +1,127 @@
+//! From a model and its gradients to the flat update, and back.
+
+use std::mem::take;
+
+use burn::lr_scheduler::module_lr_scheduler::ModuleLearningRate;
+use burn::module::{Module, Param, ParamGroup, ParamId};
+use burn::optim::{GradAdaptor, GradientsParams, ModuleOptimizer};
+use burn::tensor::{DType, Tensor};
+use burn_curvature::{Batch, Parameters};
+
+use super::update::{Nystrom, Request};
+use super::{batches::Batches, gradients::Gradients, layout::Layout, lock};
+use super::{rates::Rates, report::PendingReport, statistics::Statistics};
+use crate::{Error, Result};
+
+/// The id under which Burn keeps and saves the state of the flat parameter.
+pub(super) const FLAT_ID: u64 = u64::from_be_bytes(*b"\0nystrom");
+
+/// What hand-written loops and the `Learner` share: all but the `ModuleOptimizer`, which a
+/// `Learner` owns.
+pub(super) struct Driver {
+    pub update: Nystrom,
+    /// The groups that are left to other optimizers.
+    pub others: Vec<ParamGroup>,
+    batches: Batches,
+    loss: Option<Tensor<1>>,
+    /// The running statistics from before the first of `batches`.
+    statistics: Statistics,
+}
+
+/// The result of a step.
+pub(super) struct Stepped<M> {
+    pub model: M,
+    /// The gradients that other optimizers have yet to apply.
+    pub others: GradientsParams,
+    pub report: PendingReport,
+}
+
+impl Driver {
+    pub fn new(update: Nystrom) -> Self {
+        let (others, batches, loss, statistics) = Default::default();
+        Self { update, others, batches, loss, statistics }
+    }
+
+    /// Adds a batch to the next step. Call it before the forward pass.
+    pub fn watch<M, B>(
+        &mut self,
+        model: &M,
+        batch: B,
+        loss: impl Fn(&M, B) -> Tensor<1> + Send + 'static,
+    ) where
+        M: Module + 'static,
+        B: Batch + Send + 'static,
+    {
+        if self.batches.len() == 0 {
+            self.statistics = Statistics::of(model);
+        }
+        self.batches.push(model.clone(), batch, loss);
+    }
+
+    /// Notes the loss of a watched batch.
+    pub fn add_loss(&mut self, loss: Tensor<1>) {
+        let loss = loss.inner();
+        let loss = if loss.dtype() == DType::F64 { loss } else { loss.cast(DType::F32) }.sum();
+        self.loss = Some(match self.loss.take() {
+            Some(sum) => loss.to_device(&sum.device()).cast(sum.dtype()) + sum,
+            None => loss,
+        });
+    }
+
+    /// Steps this optimizer's parameters. The watched batches are used up even if it fails.
+    pub fn step<M: Module>(
+        &mut self,
+        optimizer: &mut ModuleOptimizer,
+        rates: &ModuleLearningRate,
+        model: &M,
+        gradients: GradAdaptor,
+    ) -> Result<Stepped<M>> {
+        let statistics = take(&mut self.statistics);
+        self.try_step(optimizer, rates, model, gradients).inspect_err(|_| statistics.restore(model))
+    }
+
+    /// Fails if the last record that was loaded could not be read.
+    pub fn check_record(&self) -> Result<()> {
+        lock(&self.update.exchange).refusal.clone().map_or(Ok(()), Err)
+    }
+
+    fn try_step<M: Module>(
+        &mut self,
+        optimizer: &mut ModuleOptimizer,
+        rates: &ModuleLearningRate,
+        model: &M,
+        gradients: GradAdaptor,
+    ) -> Result<Stepped<M>> {
+        let (batches, loss) = (take(&mut self.batches), self.loss.take());
+        let config = &self.update.config;
+        config.validate()?;
+        self.check_record()?;
+        if batches.len() == 0 {
+            return Err(Error::NoCurvature);
+        }
+
+        let (layout, ids) = Layout::of(model, &self.others)?;
+        let clipping = config.grad_clipping.as_ref().map(|clipping| clipping.init());
+        let gradients = Gradients::sort(model, gradients, &ids, batches.len(), clipping);
+        let group =
+            if self.others.is_empty() { ParamGroup::all() } else { ParamGroup::from_ids(ids) };
+        let parameters = Parameters::of(model, &group)?;
+        let rates = Rates::new(rates, &parameters, &gradients.unused)?;
+        let loss = loss.map(|loss| loss.to_device(parameters.device()));
+
+        let id = ParamId::from(FLAT_ID);
+        let flat = Param::initialized(id, parameters.read(model));
+        let mut gradient = GradientsParams::new();
+        gradient.register(id, parameters.gradient(&gradients.own));
+        drop(gradients.own);
+
+        let rate = rates.largest;
+        let request = Request { layout, parameters: parameters.clone(), rates, batches, loss };
+        lock(&self.update.exchange).request = Some(request);
+        let weights = optimizer.step(rate, flat, gradient).into_value().inner();
+        let outcome = lock(&self.update.exchange).outcome.take();
+        let report = outcome.expect("the flat parameter's group holds the update")?;
+        let model = parameters.write(model.clone(), weights);
+        Ok(Stepped { model, others: gradients.others, report })
+    }
+}

@@ -1,0 +1,46 @@
+//! What a step did.
+
+use burn::tensor::Tensor;
+
+use crate::{Result, host};
+
+/// What one step of a [`NystromOptimizer`](crate::NystromOptimizer) did.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct StepReport {
+    /// The number of steps taken, this one included.
+    pub step: usize,
+    /// The mean loss of the step's batches, before the step.
+    pub loss: f64,
+    /// The Euclidean norm of the gradient, after clipping and with the L2 penalty.
+    pub gradient_norm: f64,
+    /// The largest learning rate of any parameter, times the automatic rate if that is on.
+    pub rate: f64,
+    /// The damping ρ. Curvature well above it shortens the step.
+    pub damping: f64,
+    /// The rank of the sketch in use.
+    pub rank: usize,
+    /// The largest eigenvalue of that sketch; 0 at rank 0.
+    pub top_eigenvalue: f64,
+    /// The Euclidean length of the step.
+    pub step_length: f64,
+    /// The gradients that went into the step, one for each batch.
+    pub gradients: usize,
+    /// The curvature products that the step took, counting each vector on each batch. It is 0
+    /// between sketches; a sketch also linearises the loss once on each batch.
+    pub products: usize,
+}
+
+/// A report whose step length is still on the device, where it costs nothing unless asked for.
+#[derive(Clone)]
+pub(super) struct PendingReport {
+    pub report: StepReport,
+    pub step: Tensor<1>,
+}
+
+impl PendingReport {
+    pub fn read(&self) -> Result<StepReport> {
+        let step_length = host::read(self.step.clone().square().sum())?[0].sqrt();
+        Ok(StepReport { step_length, ..self.report })
+    }
+}

@@ -1,0 +1,39 @@
+//! What the optimizer remembers between steps.
+
+use super::{NystromConfig, UpdateRule};
+use super::{adaptive::Moments, distance::Distance, layout::Layout};
+use crate::{Error, Result, Sketch};
+
+/// The state on the model's device. No tensor in it is on an autodiff graph.
+#[derive(Clone, Default)]
+pub(super) struct State {
+    pub layout: Layout,
+    /// The steps taken. With the seed, it also decides the next random draws.
+    pub steps: usize,
+    /// The value of `steps` from which a new sketch is due.
+    pub due: usize,
+    /// The gradient norm of the last step.
+    pub gradient_norm: f64,
+    /// The damping of the last step.
+    pub damping: f64,
+    pub sketch: Sketch,
+    pub moments: Option<Moments>,
+    pub distance: Option<Distance>,
+}
+
+impl State {
+    /// Refuses a state that was made under another update rule.
+    pub fn check(&self, config: &NystromConfig) -> Result<()> {
+        let name = |adaptive, automatic| match (adaptive, automatic) {
+            (false, _) => "NSGD",
+            (true, false) => "the adaptive rule",
+            (true, true) => "the adaptive rule with an automatic rate",
+        };
+        let found = name(self.moments.is_some(), self.distance.is_some());
+        let expected = name(config.rule == UpdateRule::Adaptive, config.automatic_rate);
+        if found == expected {
+            return Ok(());
+        }
+        Err(Error::InvalidState(format!("it is for {found}, but the settings ask for {expected}")))
+    }
+}
