@@ -1,0 +1,14 @@
+//! How much memory this process has used.
+
+use anyhow::Context;
+
+/// The most bytes that this process has had resident.
+///
+/// # Errors
+/// On systems other than Linux.
+pub fn peak_memory() -> anyhow::Result<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").context("peak memory needs Linux")?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    let kibibytes = line.context("Linux reports no peak memory")?.trim_end_matches("kB").trim();
+    Ok(kibibytes.parse::<u64>()? * 1024)
+}
