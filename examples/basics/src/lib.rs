@@ -1,1 +1,5 @@
 //! Short single-purpose examples.
+
+pub mod data;
+pub mod model;
+pub mod options;
