@@ -110,7 +110,7 @@ impl Driver {
         let loss = loss.map(|loss| loss.to_device(parameters.device()));
 
         let id = ParamId::from(FLAT_ID);
-        let flat = Param::initialized(id, parameters.read(model));
+        let flat = Param::initialized(id, parameters.read(model).autodiff());
         let mut gradient = GradientsParams::new();
         gradient.register(id, parameters.gradient(&gradients.own));
         drop(gradients.own);
