@@ -67,7 +67,8 @@ impl<M: Module, B: Batch> Term for Differences<'_, M, B> {
         let (rows, dim) = (self.batch.rows(), self.factory.parameters.dim() as f64);
         let data =
             batch::tensors(&self.batch).iter().map(|x| raw::elements(&raw::dims(x))).sum::<usize>();
-        Cost { rows, flops: 6.0 * rows as f64 * dim, elements: 2.0 * (data as f64 + dim) }
+        let elements = 2.0 * (data as f64 + dim);
+        Cost { rows, flops: 6.0 * rows as f64 * dim, elements, varying: elements, parts: 1 }
     }
 
     fn updates_statistics(&self) -> bool {

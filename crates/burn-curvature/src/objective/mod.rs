@@ -56,6 +56,11 @@ pub struct Cost {
     pub flops: f64,
     /// Tensor elements read or written.
     pub elements: f64,
+    /// The part of `elements` that depends on the weights. Each vector of a block product pays for
+    /// that part again, while the whole block shares one read of the rest.
+    pub varying: f64,
+    /// The number of equal shares of the rows that [`Objective::sampled_curvature`] chooses from.
+    pub parts: usize,
 }
 
 impl ObjectiveConfig {
@@ -169,9 +174,11 @@ impl<'a> Objective<'a> {
         match &self.terms {
             Terms::Resident(term) => term.cost(),
             Terms::Streamed { passes, first, .. } => {
-                let (_, rows) = passes.count();
+                let (parts, rows) = passes.count();
                 let factor = rows as f64 / first.rows as f64;
-                Cost { rows, flops: first.flops * factor, elements: first.elements * factor }
+                let [flops, elements, varying] =
+                    [first.flops, first.elements, first.varying].map(|count| count * factor);
+                Cost { rows, flops, elements, varying, parts }
             }
         }
     }

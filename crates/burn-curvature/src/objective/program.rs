@@ -66,13 +66,19 @@ impl Program {
     pub fn cost(&self, rows: usize) -> Cost {
         let shape = |id: Id| &self.graph.nodes[id].shape;
         let size = |id: Id| raw::elements(shape(id)) as f64;
-        let mut cost = Cost { rows, flops: 0.0, elements: 0.0 };
+        let parts = (self.blocks.ranges.len() / self.machine.threads()).max(1);
+        let mut cost = Cost { rows, flops: 0.0, elements: 0.0, varying: 0.0, parts };
         for id in self.evaluate.nodes().filter(|&id| !self.graph.nodes[id].op.is_view()) {
             let inputs = &self.graph.nodes[id].inputs;
-            let touched = size(id) + inputs.iter().map(|&input| size(input)).sum::<f64>();
+            for &tensor in inputs.iter().chain([&id]) {
+                cost.elements += size(tensor);
+                if self.graph.nodes[tensor].stage > Stage::Data {
+                    cost.varying += size(tensor);
+                }
+            }
             let convolution =
                 |output, weight| 2.0 * size(output) * size(weight) / shape(weight)[0] as f64;
-            cost.elements += touched;
+
             cost.flops += match self.graph.nodes[id].op {
                 Op::Matmul => 2.0 * size(id) * shape(inputs[0])[shape(id).len() - 1] as f64,
                 Op::Conv(ConvRole::Output, _) => convolution(id, inputs[1]),

@@ -131,8 +131,13 @@ fn idle_device(like: &Device) -> Device {
     if let Some(position) = idle.iter().position(|device| types(device) == wanted) {
         return idle.swap_remove(position);
     }
-    let mut device = Device::capture();
+    let device = Device::capture();
     let config = DeviceConfig::new(Some(wanted.0), Some(wanted.1), Some(wanted.2));
-    device.configure(config).expect("a new capture device takes any default types");
+    // Outside a scope, a capture device cannot tell which types it supports.
+    let configured = device.capture_scope(|scope| {
+        device.clone().configure(config).expect("a new capture device takes any default types");
+        scope.complete([], [])
+    });
+    configured.expect("a new capture device is idle");
     device
 }
