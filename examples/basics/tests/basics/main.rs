@@ -1,0 +1,3 @@
+//! Tests of the short examples.
+
+mod kernel_head;
