@@ -166,10 +166,6 @@ pub(crate) fn narrow(tensor: Raw, axis: usize, range: Range<usize>) -> Raw {
     slice(tensor, &slices)
 }
 
-pub(crate) fn select(tensor: Raw, axis: usize, indices: Raw) -> Raw {
-    by_kind!(tensor.dtype(), float_select | int_select | bool_select(tensor, axis, indices))
-}
-
 pub(crate) fn cat(mut tensors: Vec<Raw>, axis: usize) -> Raw {
     if tensors.len() == 1 {
         return tensors.remove(0);
@@ -201,4 +197,9 @@ pub(crate) fn transpose(tensor: Raw) -> Raw {
     }
     shape.swap(last, last - 1);
     reshape(tensor, &shape)
+}
+
+/// Copies a tensor along its first axis. Unlike a broadcast, the result can be written to.
+pub(crate) fn repeat(tensor: Raw, times: usize) -> Raw {
+    by_kind!(tensor.dtype(), float_repeat_dim | int_repeat_dim | bool_repeat_dim(tensor, 0, times))
 }

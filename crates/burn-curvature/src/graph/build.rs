@@ -47,8 +47,16 @@ impl Builder {
         self.var(id)
     }
 
-    /// A node exactly as given.
+    /// A node as given.
     pub fn node(&self, op: Op, inputs: &[Var], shape: &[usize], dtype: DType) -> Var<'_> {
+        // A constant that gets written into is filled once, not broadcast on each run.
+        if let Op::Scatter(..) | Op::SelectAssign(..) | Op::SliceAssign(_) = op
+            && inputs[0].op() == Op::Expand
+            && let full @ Op::Full(_) = inputs[0].compact().op()
+        {
+            let filled = self.node(full, &[], shape, dtype);
+            return self.node(op, &[&[filled], &inputs[1..]].concat(), shape, dtype);
+        }
         let stage = inputs.iter().map(|input| input.node().stage).max().unwrap_or(Stage::Data);
         let inputs = inputs.iter().map(|input| input.id).collect();
         self.intern(Node { op, inputs, shape: shape.to_vec(), dtype: raw::widened(dtype), stage })

@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub(crate) enum Op {
     /// The graph's source at this index.
     Input(usize),
-    /// One value, in a shape of ones.
+    /// One value throughout.
     Full(ScalarIr),
     /// The identity, with no tangent.
     Hold,

@@ -3,11 +3,14 @@
 use super::exact::Exact;
 use crate::graph::{Id, Node, Source};
 use crate::raw::{self, Raw};
-use crate::run::{Sparse, Value, Values};
+use crate::run::{Sparse, Value, Values, even_parts};
 use crate::{Operator, Result, Slot};
-use burn::tensor::{DType, Device, Tensor};
+use burn::backend::Dispatch;
+use burn::backend::ops::FloatTensorOps;
+use burn::tensor::{DType, Device, Slice, Tensor};
 use rayon::prelude::*;
 use std::ops::Range;
+use std::sync::Mutex;
 
 /// The most bytes in one stack of tangents: on a CPU so that it stays near the cache, and on other
 /// devices because WebGPU promises no larger buffer binding.
@@ -66,20 +69,30 @@ impl Linearization<'_> {
         lanes: usize,
     ) -> impl Iterator<Item = Range<usize>> {
         let count = range.len().div_ceil(width).next_multiple_of(lanes).min(range.len());
-        let bound = move |chunk| range.start + chunk * range.len() / count;
-        (0..count).map(move |chunk| bound(chunk)..bound(chunk + 1))
+        even_parts(range, count)
     }
 
-    /// The products for each chunk, as `[directions, d]`. `seed` gives a slot's tangents.
+    /// Multiplies the directions chunk by chunk. `seed` gives a chunk's tangents for one slot, and
+    /// direction i becomes row `rows[i]` of the result.
     fn multiply(
         &self,
         chunks: &[Range<usize>],
+        rows: &[usize],
         seed: impl Fn(Range<usize>, &Slot, &Node) -> Value + Sync,
-    ) -> Vec<Raw> {
+    ) -> Tensor<2> {
         let (program, slots) = (&self.term.program, self.term.parameters.slots());
         let (machine, dtype, can_stack) = (&program.machine, self.dtype(), self.can_stack());
         let earlier = [&self.factors, &self.term.prepared];
         let run = program.run(&earlier, &self.chosen);
+        // Chunks are written in place as they finish, so that the result is held only once.
+        let zeros = raw::full(0.into(), &[rows.len(), self.dim()], dtype, &machine.device);
+        let result = Mutex::new(Some(zeros));
+        let write = |place: [Range<usize>; 2], values: Raw| {
+            let mut result = result.lock().expect("no writer has panicked");
+            let slices = place.map(Slice::from);
+            *result =
+                result.take().map(|result| Dispatch::float_slice_assign(result, &slices, values));
+        };
         let multiply = |chunk: &Range<usize>| {
             let seeds = program.bind(&program.multiply, |source, node| {
                 let Source::Tangent(slot) = source else {
@@ -91,16 +104,24 @@ impl Linearization<'_> {
                 }
             });
             let values = run.run(&program.multiply, seeds);
-            let parts = self.products.iter().zip(slots).map(|(&id, slot)| {
-                let stack = machine.stack(run.output(&values, id), chunk.len(), dtype);
-                raw::reshape(raw::cast(stack, dtype), &[chunk.len(), slot.range.len()])
-            });
-            raw::cat(parts.collect(), 1)
+            for (&id, slot) in self.products.iter().zip(slots) {
+                let Some(stack) = machine.stack(run.output(&values, id), chunk.len()) else {
+                    continue;
+                };
+                let stack = raw::reshape(raw::cast(stack, dtype), &[chunk.len(), slot.range.len()]);
+                let mut done = 0;
+                for run in rows[chunk.clone()].chunk_by(|row, next| row + 1 == *next) {
+                    let part = raw::narrow(stack.clone(), 0, done..done + run.len());
+                    write([run[0]..run[0] + run.len(), slot.range.clone()], part);
+                    done += run.len();
+                }
+            }
         };
         match self.lanes().min(chunks.len()) {
-            1 => chunks.iter().map(multiply).collect(),
-            _ => chunks.par_iter().map(multiply).collect(),
+            1 => chunks.iter().for_each(multiply),
+            _ => chunks.par_iter().with_max_len(1).for_each(multiply),
         }
+        Tensor::from_dispatch(result.into_inner().ok().flatten().expect("no writer has panicked"))
     }
 }
 
@@ -118,13 +139,12 @@ impl Operator for Linearization<'_> {
     }
 
     fn apply(&self, vectors: Tensor<2>) -> Result<Tensor<2>> {
-        let chunks: Vec<_> =
-            Self::chunks(0..vectors.dims()[0], self.width(), self.lanes()).collect();
+        let rows: Vec<usize> = (0..vectors.dims()[0]).collect();
+        let chunks: Vec<_> = Self::chunks(0..rows.len(), self.width(), self.lanes()).collect();
         let vectors = vectors.into_dispatch();
-        let products = self.multiply(&chunks, |chunk, slot, node| {
+        Ok(self.multiply(&chunks, &rows, |chunk, slot, node| {
             Value::Stack(slot.extract(&raw::narrow(vectors.clone(), 0, chunk), node.dtype))
-        });
-        Ok(Tensor::from_dispatch(raw::cat(products, 0)))
+        }))
     }
 
     fn columns(&self, indices: &[usize]) -> Result<Tensor<2>> {
@@ -142,7 +162,7 @@ impl Operator for Linearization<'_> {
             let start = chunks.last().map_or(0, |chunk| chunk.end);
             chunks.extend(Self::chunks(start..start + group.len(), width, self.lanes()));
         }
-        let products = self.multiply(&chunks, |chunk, slot, node| {
+        Ok(self.multiply(&chunks, &order, |chunk, slot, node| {
             let local =
                 |index: &usize| slot.range.contains(index).then(|| index - slot.range.start);
             let local: Vec<Option<usize>> = sorted[chunk].iter().map(local).collect();
@@ -155,15 +175,6 @@ impl Operator for Linearization<'_> {
                 let units = raw::one_hot(&local, slot.range.len(), node.dtype, &machine.device);
                 Value::Stack(raw::reshape(units, &[&[local.len()], &node.shape[..]].concat()))
             }
-        });
-        if order.is_sorted() {
-            return Ok(Tensor::from_dispatch(raw::cat(products, 0)));
-        }
-        let rows = products.iter().zip(&chunks).flat_map(|(product, chunk)| {
-            (0..chunk.len()).map(|row| raw::narrow(product.clone(), 0, row..row + 1))
-        });
-        let mut rows: Vec<(usize, Raw)> = order.into_iter().zip(rows).collect();
-        rows.sort_by_key(|(row, _)| *row);
-        Ok(Tensor::from_dispatch(raw::cat(rows.into_iter().map(|(_, row)| row).collect(), 0)))
+        }))
     }
 }

@@ -4,7 +4,7 @@
 //! sums over it add up the blocks. This is algebra on the graph, so it changes no result: a loss
 //! that mixes rows in another way is simply not cut.
 
-use super::Machine;
+use super::{Machine, even_parts};
 use crate::graph::{Flow, Graph, Id, Op, Source, follow};
 use crate::raw::{self, Dims};
 use burn::tensor::IndexingUpdateOp;
@@ -97,8 +97,7 @@ impl Blocks {
         let for_cache = largest.div_ceil(BLOCK_ELEMENTS).next_multiple_of(threads);
         let affordable = largest / (OVER_SHARED * shared).max(1) / threads * threads;
         let count = for_cache.min(affordable).min(self.units);
-        let bound = |block| block * self.units / count.max(1);
-        self.ranges = (0..count).map(|block| bound(block)..bound(block + 1)).collect();
+        self.ranges = even_parts(0..self.units, count).collect();
         (count > 1 && total.max(largest) >= WORTH_THREADS).then_some(self)
     }
 

@@ -1,10 +1,8 @@
 //! One graph operation on real tensors.
 
-use crate::graph::{Binary, ConvRole, Op, Real, Unary, Window};
+use crate::graph::{Binary, Op, Real, Unary};
 use crate::raw::{self, Dims, Raw, by_kind};
-use burn::backend::ops::{
-    ActivationOps, BoolTensorOps, ConvOptions, FloatTensorOps, IntTensorOps, ModuleOps,
-};
+use burn::backend::ops::{ActivationOps, BoolTensorOps, FloatTensorOps, IntTensorOps};
 use burn::backend::{Dispatch, Dispatch as B, TensorMetadata};
 use burn::tensor::{DType, Device};
 
@@ -70,29 +68,8 @@ impl Machine {
             ),
             Op::Cat(axis) => raw::cat(operands.collect(), *axis),
             Op::Sum(axes) => raw::reshape(sum(next(), axes), shape),
-            Op::Select(axis) => raw::select(next(), *axis, next()),
-            Op::SelectAssign(axis, update) => match dtype {
-                DType::Bool(_) => B::bool_select_or(next(), *axis, next(), next()),
-                _ if dtype.is_float() => {
-                    B::float_select_assign(next(), *axis, next(), next(), *update)
-                }
-                _ => B::int_select_assign(next(), *axis, next(), next(), *update),
-            },
-            Op::Gather(axis) => {
-                let (axis, [x, at]) = as_matrices(*axis, [next(), next()]);
-                raw::reshape(
-                    by_kind!(dtype, float_gather | int_gather | bool_gather(axis, x, at)),
-                    shape,
-                )
-            }
-            Op::Scatter(axis, update) => {
-                let (axis, [x, at, values]) = as_matrices(*axis, [next(), next(), next()]);
-                let scattered = match dtype {
-                    DType::Bool(_) => B::bool_scatter_or(axis, x, at, values),
-                    _ if dtype.is_float() => B::float_scatter(axis, x, at, values, *update),
-                    _ => B::int_scatter(axis, x, at, values, *update),
-                };
-                raw::reshape(scattered, shape)
+            Op::Gather(_) | Op::Scatter(..) | Op::Select(_) | Op::SelectAssign(..) => {
+                raw::reshape(index(op, operands.collect(), dtype), shape)
             }
             Op::Matmul => self.matmul(next(), next()),
             Op::Conv(role, window) => self.conv(*role, window, next(), next(), shape),
@@ -126,32 +103,6 @@ impl Machine {
             _ => B::float_matmul(left, right),
         }
     }
-
-    fn conv(&self, role: ConvRole, window: &Window, a: Raw, b: Raw, shape: &[usize]) -> Raw {
-        // Burn's backward convolutions take the tensor that they compute, for its shape.
-        let dtype = a.dtype();
-        let like = || raw::zeros(shape, dtype, &self.device);
-        macro_rules! conv {
-            ($output:ident, $input:ident, $weight:ident) => {{
-                let options = ConvOptions {
-                    stride: std::array::from_fn(|axis| window.stride[axis]),
-                    padding: std::array::from_fn(|axis| window.padding[axis]),
-                    dilation: std::array::from_fn(|axis| window.dilation[axis]),
-                    groups: window.groups,
-                };
-                match role {
-                    ConvRole::Output => B::$output(a, b, None, options),
-                    ConvRole::Input => B::$input(like(), b, a, options),
-                    ConvRole::Weight => B::$weight(a, like(), b, options),
-                }
-            }};
-        }
-        match window.stride.len() {
-            1 => conv!(conv1d, conv1d_x_backward, conv1d_weight_backward),
-            2 => conv!(conv2d, conv2d_x_backward, conv2d_weight_backward),
-            _ => conv!(conv3d, conv3d_x_backward, conv3d_weight_backward),
-        }
-    }
 }
 
 /// Sums each run of neighbouring axes in one pass, innermost first.
@@ -165,6 +116,37 @@ fn sum(mut x: Raw, axes: &[usize]) -> Raw {
         shape[first..end].fill(1);
     }
     x
+}
+
+/// The four operations that take indices.
+fn index(op: &Op, operands: Vec<Raw>, dtype: DType) -> Raw {
+    if dtype.is_bool() {
+        // Flex mislabels the booleans that it indexes as bytes. As integers, a sum is their `or`.
+        let integer = |x: Raw| if x.dtype().is_bool() { raw::cast(x, DType::I32) } else { x };
+        let result = index(op, operands.into_iter().map(integer).collect(), DType::I32);
+        return B::int_not_equal_elem(result, 0.into(), dtype.into());
+    }
+    let mut operands = operands.into_iter();
+    let mut next = || operands.next().expect("an operation has its operands");
+    let float = dtype.is_float();
+    match *op {
+        Op::Select(axis) => {
+            (if float { B::float_select } else { B::int_select })(next(), axis, next())
+        }
+        Op::SelectAssign(axis, update) => {
+            let assign = if float { B::float_select_assign } else { B::int_select_assign };
+            assign(next(), axis, next(), next(), update)
+        }
+        Op::Gather(axis) => {
+            let (axis, [x, at]) = as_matrices(axis, [next(), next()]);
+            (if float { B::float_gather } else { B::int_gather })(axis, x, at)
+        }
+        Op::Scatter(axis, update) => {
+            let (axis, [x, at, values]) = as_matrices(axis, [next(), next(), next()]);
+            (if float { B::float_scatter } else { B::int_scatter })(axis, x, at, values, update)
+        }
+        _ => unreachable!("it takes no indices"),
+    }
 }
 
 /// Indexing along the last axis is fastest on matrices.

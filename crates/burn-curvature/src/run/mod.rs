@@ -1,6 +1,7 @@
 //! Running a graph on a device.
 
 mod blocks;
+mod conv;
 mod execute;
 mod plan;
 mod sparse;
@@ -12,3 +13,11 @@ pub(crate) use execute::Machine;
 pub(crate) use plan::{Plan, Run, Table, Values};
 pub(crate) use sparse::Sparse;
 pub(crate) use value::Value;
+
+use std::ops::Range;
+
+/// Cuts `range` into `count` parts whose lengths differ by at most one.
+pub(crate) fn even_parts(range: Range<usize>, count: usize) -> impl Iterator<Item = Range<usize>> {
+    let bound = move |part| range.start + part * range.len() / count;
+    (0..count).map(move |part| bound(part)..bound(part + 1))
+}

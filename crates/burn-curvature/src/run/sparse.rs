@@ -28,14 +28,31 @@ pub(crate) struct Sparse {
 impl Sparse {
     /// Tensors of `shape` with a single one, at each of these row-major `indices`.
     pub fn units(indices: &[usize], shape: &[usize], dtype: DType, machine: &Machine) -> Value {
+        Self::at(indices, shape, raw::full(1.into(), &[indices.len()], dtype, &machine.device))
+    }
+
+    /// Tensors of `shape` with one of `values` each, at these row-major `indices`.
+    fn at(indices: &[usize], shape: &[usize], values: Raw) -> Value {
         let picks = (0..shape.len()).map(|axis| {
             let stride = raw::elements(&shape[axis + 1..]);
             let along = indices.iter().map(|index| index / stride % shape[axis]);
             (shape[axis] > 1).then(|| along.collect())
         });
-        let ones = raw::resized(&vec![1; shape.len() + 1], 0, indices.len());
-        let values = raw::full(1.into(), &ones, dtype, &machine.device);
+        let values =
+            raw::reshape(values, &raw::resized(&vec![1; shape.len() + 1], 0, indices.len()));
         Self { shape: shape.to_vec(), picks: picks.collect(), values }.into_value()
+    }
+
+    /// The row-major index of each direction's one element, if each has only one.
+    fn single_elements(&self) -> Option<Vec<usize>> {
+        let mut indices = vec![0; self.values.shape()[0]];
+        for (picks, length) in self.picks.iter().zip(&self.shape).filter(|(_, length)| **length > 1)
+        {
+            for (index, pick) in indices.iter_mut().zip(picks.as_deref()?) {
+                *index = *index * length + pick;
+            }
+        }
+        Some(indices)
     }
 
     fn into_value(self) -> Value {
@@ -88,6 +105,12 @@ impl Machine {
             unreachable!("it was just found")
         };
 
+        if *op == Op::Reshape
+            && let Some(indices) = sparse.single_elements()
+        {
+            return Sparse::at(&indices, shape, sparse.values);
+        }
+
         let mut result_picks = vec![None; shape.len()];
         let mut compact = shape.to_vec();
         for axis in 0..sparse.shape.len() {
@@ -121,7 +144,9 @@ impl Machine {
         let shape = raw::dims(&tensor);
         let indices: Vec<i32> = picks.iter().map(|&index| index as i32).collect();
         let indices = raw::from_data(TensorData::new(indices, [picks.len()]), &self.device);
-        let sections = raw::move_axis(raw::select(tensor, axis, indices), axis, 0);
+        let (picked, dtype) = (raw::resized(&shape, axis, picks.len()), tensor.dtype());
+        let sections = self.execute(&Op::Select(axis), vec![tensor, indices], &picked, dtype);
+        let sections = raw::move_axis(sections, axis, 0);
         raw::reshape(sections, &[vec![picks.len()], raw::resized(&shape, axis, 1)].concat())
     }
 }

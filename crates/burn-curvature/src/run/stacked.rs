@@ -85,7 +85,8 @@ impl Call<'_> {
             if self.stacked[position] || (selects && position == 1) {
                 return tensor;
             }
-            raw::expand(tensor, &[&[repeats], &self.shapes[position][..]].concat())
+            let one = raw::expand(tensor, &[&[1], &self.shapes[position][..]].concat());
+            if repeats == 1 { one } else { raw::repeat(one, repeats) }
         };
         let tensors = tensors.into_iter().enumerate().map(lift).collect();
         self.machine.execute(op, tensors, &[&[self.count], self.shape].concat(), self.dtype)

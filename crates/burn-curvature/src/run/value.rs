@@ -62,7 +62,7 @@ impl Machine {
             }
             for operand in &mut operands {
                 if let Value::Zero(shape) = operand {
-                    *operand = Value::Plain(raw::zeros(shape, dtype, &self.device));
+                    *operand = Value::Plain(raw::full(0.into(), shape, dtype, &self.device));
                 }
             }
         }
@@ -81,14 +81,14 @@ impl Machine {
         self.apply(&Op::Scale(Real(factor)), vec![value], &shape, dtype)
     }
 
-    /// The value's `count` directions along a leading axis.
-    pub fn stack(&self, value: Value, count: usize, dtype: DType) -> Raw {
+    /// The value's `count` directions along a leading axis, unless all are zero.
+    pub fn stack(&self, value: Value, count: usize) -> Option<Raw> {
         let shape = [vec![count], value.shape()].concat();
         match value {
-            Value::Plain(tensor) => raw::expand(tensor, &shape),
-            Value::Zero(_) => raw::full(0.into(), &shape, dtype, &self.device),
-            Value::Stack(tensor) => tensor,
-            Value::Sparse(sparse) => sparse.into_dense(self),
+            Value::Plain(tensor) => Some(raw::expand(tensor, &shape)),
+            Value::Zero(_) => None,
+            Value::Stack(tensor) => Some(tensor),
+            Value::Sparse(sparse) => Some(sparse.into_dense(self)),
         }
     }
 }

@@ -1,0 +1,178 @@
+//! Convolutions, in each of their three roles.
+//!
+//! On a CPU, a two-dimensional convolution is one matrix product with the image's patches. Burn's
+//! own CPU kernels multiply image by image, and for the weight's gradient channel by channel, which
+//! leaves the matrices too narrow to be fast.
+
+use super::Machine;
+use crate::graph::{ConvRole, Window};
+use crate::raw::{self, Raw};
+use burn::backend::ops::{ConvOptions, ConvTransposeOptions, FloatTensorOps, ModuleOps};
+use burn::backend::{Dispatch as B, TensorMetadata};
+use burn::tensor::Slice;
+use std::array::from_fn;
+use std::ops::Range;
+
+/// Patches are made for as many images at a time as give this many elements or this many patches.
+const PATCH_ELEMENTS: usize = 1 << 17;
+const PATCH_ROWS: usize = 512;
+
+impl Machine {
+    pub(super) fn conv(
+        &self,
+        role: ConvRole,
+        window: &Window,
+        a: Raw,
+        b: Raw,
+        shape: &[usize],
+    ) -> Raw {
+        if self.host
+            && window.stride.len() == 2
+            && window.groups == 1
+            && !raw::is_autodiff(&a)
+            && !raw::is_autodiff(&b)
+        {
+            match role {
+                ConvRole::Output => return self.output_from_patches(window, a, b, shape),
+                ConvRole::Weight => return self.weight_from_patches(window, a, b, shape),
+                ConvRole::Input => {
+                    if let Some(reversed) = reversed(window, &b.shape()[2..]) {
+                        let weight = B::float_flip(B::float_swap_dims(b, 0, 1), &[2, 3]);
+                        return self.output_from_patches(&reversed, a, weight, shape);
+                    }
+                }
+            }
+        }
+
+        // Burn's backward convolutions take the tensor that they compute, for its shape.
+        let dtype = a.dtype();
+        let like = || raw::zeros(shape, dtype, &self.device);
+        macro_rules! conv {
+            ($output:ident, $input:ident, $weight:ident, $transposed:ident) => {{
+                let (stride, groups) = (from_fn(|axis| window.stride[axis]), window.groups);
+                let (padding, dilation) =
+                    (from_fn(|axis| window.padding[axis]), from_fn(|axis| window.dilation[axis]));
+                let options = ConvOptions { stride, padding, dilation, groups };
+                match role {
+                    ConvRole::Output => B::$output(a, b, None, options),
+                    ConvRole::Weight => B::$weight(a, like(), b, options),
+                    ConvRole::Input if options.is_asymmetric() => B::$input(like(), b, a, options),
+                    ConvRole::Input => {
+                        let padding = options.padding_begin();
+                        let padding_out = from_fn(|axis| {
+                            let covered = (a.shape()[axis + 2] - 1) * stride[axis]
+                                + span(window, &b.shape()[2..], axis);
+                            shape[axis + 2] + 2 * padding[axis] - covered
+                        });
+                        B::$transposed(
+                            a,
+                            b,
+                            None,
+                            ConvTransposeOptions { stride, padding, padding_out, dilation, groups },
+                        )
+                    }
+                }
+            }};
+        }
+        match window.stride.len() {
+            1 => conv!(conv1d, conv1d_x_backward, conv1d_weight_backward, conv_transpose1d),
+            2 => conv!(conv2d, conv2d_x_backward, conv2d_weight_backward, conv_transpose2d),
+            _ => conv!(conv3d, conv3d_x_backward, conv3d_weight_backward, conv_transpose3d),
+        }
+    }
+
+    fn output_from_patches(
+        &self,
+        window: &Window,
+        input: Raw,
+        weight: Raw,
+        shape: &[usize],
+    ) -> Raw {
+        let (kernel, positions) = (raw::dims(&weight), shape[2] * shape[3]);
+        let filters =
+            raw::reshape(raw::move_axis(weight, 1, 3), &[kernel[0], raw::elements(&kernel[1..])]);
+        let parts = image_groups(shape[0], positions, &kernel).map(|images| {
+            let count = images.len();
+            let patches = self.patches(window, &kernel, raw::narrow(input.clone(), 0, images));
+            let by_channel = B::float_matmul(filters.clone(), B::float_transpose(patches));
+            let by_image =
+                B::float_swap_dims(raw::reshape(by_channel, &[kernel[0], count, positions]), 0, 1);
+            raw::reshape(by_image, &raw::resized(shape, 0, count))
+        });
+        raw::cat(parts.collect(), 0)
+    }
+
+    fn weight_from_patches(
+        &self,
+        window: &Window,
+        input: Raw,
+        output: Raw,
+        kernel: &[usize],
+    ) -> Raw {
+        let shape = raw::dims(&output);
+        let positions = shape[2] * shape[3];
+        let parts = image_groups(shape[0], positions, kernel).map(|images| {
+            let flat = [kernel[0], images.len() * positions];
+            let by_channel =
+                B::float_swap_dims(raw::narrow(output.clone(), 0, images.clone()), 0, 1);
+            let patches = self.patches(window, kernel, raw::narrow(input.clone(), 0, images));
+            B::float_matmul(raw::reshape(by_channel, &flat), patches)
+        });
+        let filters = parts.reduce(B::float_add).expect("a batch has images");
+        let filters = raw::reshape(filters, &[kernel[0], kernel[2] * kernel[3], kernel[1]]);
+        raw::reshape(raw::transpose(filters), kernel)
+    }
+
+    /// One row for each output position, holding its window with the channels innermost, so that
+    /// the copies run over whole rows of the window.
+    fn patches(&self, window: &Window, kernel: &[usize], images: Raw) -> Raw {
+        let [count, channels, height, width] = images.shape().dims();
+        let planes = raw::reshape(images, &[count, channels, height * width]);
+        let mut pixels = raw::reshape(raw::transpose(planes), &[count, height, width, channels]);
+        let [(top, bottom), (left, right)] = from_fn(|axis| window.padding[axis]);
+        if top + bottom + left + right > 0 {
+            let padded = [count, top + height + bottom, left + width + right, channels];
+            let inside =
+                [0..count, top..top + height, left..left + width, 0..channels].map(Slice::from);
+            let zeros = raw::full(0.into(), &padded, pixels.dtype(), &self.device);
+            pixels = B::float_slice_assign(zeros, &inside, pixels);
+        }
+        let mut taps = [Slice::full(); 6];
+        for axis in 0..2 {
+            pixels = B::float_unfold(
+                pixels,
+                axis + 1,
+                span(window, &kernel[2..], axis),
+                window.stride[axis],
+            );
+            taps[axis + 4].step = window.dilation[axis] as isize;
+        }
+        let windows = raw::move_axis(raw::slice(pixels, &taps), 3, 5);
+        let rows = raw::elements(&windows.shape()[..3]);
+        raw::reshape(windows, &[rows, raw::elements(&kernel[1..])])
+    }
+}
+
+/// The extent of a dilated kernel along a spatial axis.
+fn span(window: &Window, kernel: &[usize], axis: usize) -> usize {
+    window.dilation[axis] * (kernel[axis] - 1) + 1
+}
+
+/// The window with which the mirrored kernel leads from the output back to the input, if any does.
+fn reversed(window: &Window, kernel: &[usize]) -> Option<Window> {
+    let padding = window.padding.iter().enumerate().map(|(axis, &(before, after))| {
+        let reach = span(window, kernel, axis) - 1;
+        (window.stride[axis] == 1)
+            .then_some((reach.checked_sub(before)?, reach.checked_sub(after)?))
+    });
+    Some(Window { padding: padding.collect::<Option<_>>()?, ..window.clone() })
+}
+
+fn image_groups(
+    images: usize,
+    positions: usize,
+    kernel: &[usize],
+) -> impl Iterator<Item = Range<usize>> {
+    let rows = (PATCH_ELEMENTS / raw::elements(&kernel[1..])).max(PATCH_ROWS);
+    super::even_parts(0..images, images.div_ceil(rows.div_ceil(positions)))
+}

@@ -1,0 +1,150 @@
+//! Streams, blocks of rows, samples and the memory budget change no result.
+
+use crate::models::{Labelled, Mlp, ResNet, cross_entropy, labelled};
+use crate::oracle::{
+    Oracle, assert_agrees, assert_close, dense, device, host, indices, random, relative_error,
+    seeded,
+};
+use burn::nn::loss::CrossEntropyLossConfig;
+use burn::nn::{BatchNormConfig, EmbeddingConfig, LinearConfig};
+use burn::tensor::{Int, Tensor};
+use burn_curvature::{Error, Method, Objective, ObjectiveConfig, Operator, Stream};
+use std::cell::Cell;
+use std::rc::Rc;
+
+/// Enough rows for a CPU to cut them into blocks, and a prime, so that the blocks differ.
+const MANY: usize = 30_011;
+
+fn rows((inputs, labels): &Labelled<2>, start: usize, count: usize) -> Labelled<2> {
+    (inputs.clone().narrow(0, start, count), labels.clone().narrow(0, start, count))
+}
+
+#[test]
+fn batches_of_7_7_and_1_equal_one_of_15() {
+    let (model, batch) = (Mlp::new(&device()), labelled([15, 4], &device()));
+    let stream =
+        Stream(|| [(0, 7), (7, 7), (14, 1)].map(|(start, count)| rows(&batch, start, count)));
+    for method in [Method::Exact, Method::Differences] {
+        let objective =
+            ObjectiveConfig::new().with_method(method).init(&model, &stream, Mlp::loss).unwrap();
+        assert!(Oracle::new(&model, &batch, &Mlp::loss).error_of(&objective).unwrap() < 1e-6);
+        assert_eq!(objective.cost().rows, 15);
+    }
+}
+
+#[derive(Clone)]
+struct Weighted {
+    data: Labelled<2>,
+    weight: f64,
+}
+burn_curvature::batch!(Weighted { data, weight });
+
+#[test]
+fn a_stream_records_once_for_each_form_of_batch() {
+    let (model, data) = (Mlp::new(&device()), labelled([5, 4], &device()));
+    let stream = Stream(|| [1.0, 1.0, 4.0].map(|weight| Weighted { data: data.clone(), weight }));
+    let calls = Cell::new(0);
+    let loss = |model: &Mlp, batch: Weighted| {
+        calls.set(calls.get() + 1);
+        model.loss(batch.data) * batch.weight
+    };
+    let streamed = dense(&Objective::new(&model, &stream, loss).unwrap());
+    assert_close(streamed, dense(&Objective::new(&model, &data, Mlp::loss).unwrap()) * 2.0, 1e-14);
+    assert_eq!(calls.get(), 2);
+}
+
+#[test]
+fn a_stream_holds_one_batch_at_a_time() {
+    #[derive(Clone)]
+    struct Counted(Labelled<2>, Rc<()>);
+    impl burn_curvature::Batch for Counted {
+        fn map(&self, mapper: &mut burn_curvature::BatchMapper) -> Self {
+            Self(self.0.map(mapper), self.1.clone())
+        }
+    }
+    let (alive, most) = (Rc::new(()), Cell::new(0));
+    let batch = |_| {
+        most.set(most.get().max(Rc::strong_count(&alive) - 1));
+        Counted(labelled([5, 4], &device()), alive.clone())
+    };
+    let stream = Stream(|| (0..20).map(batch));
+    let loss = |model: &Mlp, batch: Counted| model.loss(batch.0);
+    assert_eq!(
+        dense(&Objective::new(&Mlp::new(&device()), &stream, loss).unwrap()).dims(),
+        [43, 43]
+    );
+    assert_eq!(most.get(), 0, "earlier batches were alive when the next was made");
+}
+
+#[test]
+fn empty_data_is_refused() {
+    let stream = Stream(Vec::<Labelled<2>>::new);
+    assert_eq!(
+        Objective::new(&Mlp::new(&device()), &stream, Mlp::loss).unwrap_err(),
+        Error::NoData
+    );
+}
+
+#[test]
+fn a_tiny_memory_budget_gives_the_same_products() {
+    let (model, batch) = (ResNet::new(&device()), labelled([4, 2, 6, 6], &device()));
+    let objective =
+        ObjectiveConfig::new().with_memory_budget(1).init(&model, &batch, ResNet::loss).unwrap();
+    assert!(Oracle::new(&model, &batch, &ResNet::loss).error_of(&objective).unwrap() < 1e-6);
+}
+
+#[test]
+fn large_batches_agree_whether_or_not_the_loss_mixes_rows() {
+    let device = device();
+    let model = seeded((Mlp::new(&device), BatchNormConfig::new(3).init(&device)));
+    let batch = labelled([MANY, 4], &device);
+    let check = |criterion: fn(Tensor<2>, Tensor<1, Int>) -> Tensor<1>, normalise: bool| {
+        assert_agrees(&model, &batch, &|(mlp, norm), (x, y)| {
+            let logits = mlp.forward(x);
+            criterion(if normalise { norm.forward(logits) } else { logits }, y)
+        });
+    };
+    check(cross_entropy, false);
+    check(cross_entropy, true);
+    check(|z, y| (cross_entropy(z.clone(), y) + z.square().mean().sqrt()).log(), false);
+    check(|z, y| cross_entropy(z.cumsum(0) / 1e3, y), false);
+    check(|z, y| cross_entropy(z.clone() * z.flip([0]), y), false);
+    check(|z, _| (z.clone().transpose().matmul(z) / 1e4).sin().sum(), false);
+    let weighted = |z: Tensor<2>, y| {
+        let config = CrossEntropyLossConfig::new().with_weights(Some(vec![1.0, 2.0, 5.0]));
+        config.init(&z.device()).forward(z, y)
+    };
+    check(weighted, false);
+}
+
+#[test]
+fn large_batches_of_tokens_and_images_agree() {
+    let device = device();
+    let model =
+        seeded((EmbeddingConfig::new(11, 4).init(&device), LinearConfig::new(4, 3).init(&device)));
+    assert_agrees(&model, &indices([4_001, 8], 11, &device), &|(table, head), tokens| {
+        head.forward(table.forward(tokens).tanh()).mean_dim(1).sin().mean()
+    });
+    assert_agrees(&ResNet::new(&device), &labelled([301, 2, 6, 6], &device), &ResNet::loss);
+}
+
+#[test]
+fn a_sample_of_rows_estimates_the_curvature() {
+    let device = device();
+    let (model, batch) = (Mlp::new(&device), labelled([10 * MANY, 4], &device));
+    let stream = Stream(|| (0..10).map(|part| rows(&batch, part * MANY, MANY)));
+    let vector = random([1, 43], 7, &device);
+    let objectives =
+        [Objective::new(&model, &batch, Mlp::loss), Objective::new(&model, &stream, Mlp::loss)];
+    for objective in objectives.map(Result::unwrap) {
+        let product = |fraction| {
+            let curvature = objective.sampled_curvature(&objective.weights(), fraction, 0)?;
+            curvature.apply(vector.clone()).map(host)
+        };
+        let error = relative_error(&product(0.25).unwrap(), &product(1.0).unwrap());
+        // With very many threads, one batch's sample has to take every block.
+        assert!(error < 0.03 && (error > 0.0 || rayon::current_num_threads() > 4), "{error}");
+        assert_eq!(product(0.25), product(0.25));
+        assert!(matches!(product(0.0), Err(Error::OutOfRange { .. })));
+    }
+}

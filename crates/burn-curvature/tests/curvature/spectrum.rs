@@ -1,0 +1,88 @@
+//! Eigenpairs, trace and diagonal against a dense eigendecomposition.
+
+use crate::models::{Mlp, labelled};
+use crate::oracle::{assert_close, cast, dense, device, host, random, relative_error};
+use burn::tensor::{DType, Tensor};
+use burn_curvature::{Error, Objective, Operator, SpectrumConfig};
+
+fn check_eigenpairs(operator: &impl Operator, matrix: Tensor<2>, count: usize) {
+    let (dim, entries) = (operator.dim(), host(matrix.clone()));
+    let exact = faer::Mat::from_fn(dim, dim, |i, j| entries[i * dim + j]);
+    let mut expected = exact.self_adjoint_eigenvalues(faer::Side::Lower).unwrap();
+    expected.sort_by(|a, b| b.abs().total_cmp(&a.abs()));
+
+    let found = SpectrumConfig::new().eigenpairs(operator, count).unwrap();
+    assert!(found.converged);
+    assert!(relative_error(&found.values, &expected[..count]) < 1e-5);
+    let (vectors, device) = (found.vectors.cast(matrix.dtype()), matrix.device());
+    assert_close(
+        vectors.clone().matmul(vectors.clone().transpose()),
+        Tensor::eye(count, &device),
+        1e-5,
+    );
+    let values = Tensor::<1>::from_data(&found.values[..], &device).unsqueeze_dim(1);
+    assert_close(vectors.clone().matmul(matrix), vectors * values, 1e-3);
+}
+
+#[test]
+fn eigenpairs_of_an_indefinite_hessian() {
+    let (model, batch) = (Mlp::new(&device()), labelled([9, 4], &device()));
+    let matrix = dense(&Objective::new(&model, &batch, Mlp::loss).unwrap());
+    for dtype in [DType::F64, DType::F32] {
+        let batch = (batch.0.clone().cast(dtype), batch.1.clone());
+        let objective = Objective::new(&cast(model.clone(), dtype), &batch, Mlp::loss).unwrap();
+        for count in [1, 6, 20, 43] {
+            check_eigenpairs(
+                &objective.curvature(&objective.weights()).unwrap(),
+                matrix.clone(),
+                count,
+            );
+        }
+    }
+}
+
+#[test]
+fn repeated_low_rank_and_slowly_decaying_spectra() {
+    let plain = device().without_autodiff();
+    let spectra: [fn(usize) -> f64; 3] = [
+        |i| if i < 3 { -5.0 } else { 1.0 / (i as f64) },
+        |i| f64::from(i < 2),
+        |i| 0.98f64.powi(i as i32),
+    ];
+    for spectrum in spectra {
+        let diagonal: Vec<f64> = (0..200).map(spectrum).collect();
+        let matrix = Tensor::<2>::eye(200, &plain)
+            * Tensor::<1>::from_data(&diagonal[..], &plain).unsqueeze();
+        check_eigenpairs(&matrix, matrix.clone(), 4);
+    }
+}
+
+#[test]
+fn running_out_of_products_and_bad_input_are_reported() {
+    let half = random([100, 100], 0, &device().without_autodiff());
+    let matrix = half.clone() + half.transpose();
+    let config = SpectrumConfig::new().with_products(3);
+    assert!(!config.eigenpairs(&matrix, 2).unwrap().converged);
+    assert!(matches!(config.eigenpairs(&matrix, 101), Err(Error::OutOfRange { .. })));
+    assert_eq!(config.eigenpairs(&(matrix.clone() * f64::NAN), 1).unwrap_err(), Error::NotFinite);
+    assert_eq!(config.trace(&(matrix * f64::NAN)).unwrap_err(), Error::NotFinite);
+}
+
+#[test]
+fn trace_and_diagonal_lie_within_their_standard_errors() {
+    let (model, batch) = (Mlp::new(&device()), labelled([9, 4], &device()));
+    let objective = Objective::new(&model, &batch, Mlp::loss).unwrap();
+    let exact: Vec<f64> = host(dense(&objective)).into_iter().step_by(44).collect();
+    let curvature = objective.curvature(&objective.weights()).unwrap();
+    let config = SpectrumConfig::new().with_products(4_000);
+
+    let (trace, total) = (config.trace(&curvature).unwrap(), exact.iter().sum::<f64>());
+    assert!((trace.value - total).abs() < 4.0 * trace.standard_error);
+    assert!(trace.standard_error < 0.05 * total.abs());
+
+    let diagonal = config.diagonal(&curvature).unwrap();
+    let errors = host(diagonal.value).into_iter().zip(&exact).zip(host(diagonal.standard_error));
+    let mean_square =
+        errors.map(|((got, want), error)| ((got - want) / error).powi(2)).sum::<f64>() / 43.0;
+    assert!((0.4..2.0).contains(&mean_square), "{mean_square}");
+}
