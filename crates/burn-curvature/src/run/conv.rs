@@ -97,7 +97,7 @@ impl Machine {
             let by_channel = B::float_matmul(filters.clone(), B::float_transpose(patches));
             let by_image =
                 B::float_swap_dims(raw::reshape(by_channel, &[kernel[0], count, positions]), 0, 1);
-            raw::reshape(by_image, &raw::resized(shape, 0, count))
+            self.copied(by_image, &raw::resized(shape, 0, count))
         });
         raw::cat(parts.collect(), 0)
     }
@@ -116,7 +116,7 @@ impl Machine {
             let by_channel =
                 B::float_swap_dims(raw::narrow(output.clone(), 0, images.clone()), 0, 1);
             let patches = self.patches(window, kernel, raw::narrow(input.clone(), 0, images));
-            B::float_matmul(raw::reshape(by_channel, &flat), patches)
+            B::float_matmul(self.copied(by_channel, &flat), patches)
         });
         let filters = parts.reduce(B::float_add).expect("a batch has images");
         let filters = raw::reshape(filters, &[kernel[0], kernel[2] * kernel[3], kernel[1]]);
@@ -149,7 +149,14 @@ impl Machine {
         }
         let windows = raw::move_axis(raw::slice(pixels, &taps), 3, 5);
         let rows = raw::elements(&windows.shape()[..3]);
-        raw::reshape(windows, &[rows, raw::elements(&kernel[1..])])
+        self.copied(windows, &[rows, raw::elements(&kernel[1..])])
+    }
+
+    /// A strided view's values in a new shape. Flex's arithmetic walks a view with vector
+    /// instructions where its reshape copies element by element, hence the product with one.
+    fn copied(&self, view: Raw, shape: &[usize]) -> Raw {
+        let one = raw::full(1.into(), &vec![1; view.rank()], view.dtype(), &self.device);
+        raw::reshape(B::float_mul(view, one), shape)
     }
 }
 

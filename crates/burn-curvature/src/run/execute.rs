@@ -5,6 +5,8 @@ use crate::raw::{self, Dims, Raw, by_kind};
 use burn::backend::ops::{ActivationOps, BoolTensorOps, FloatTensorOps, IntTensorOps};
 use burn::backend::{Dispatch, Dispatch as B, TensorMetadata};
 use burn::tensor::{DType, Device};
+use std::hint::black_box;
+use std::sync::Once;
 
 /// A GPU gives each output element of a matrix product one worker, so a product with few outputs
 /// and a sum of more than this many terms is cut into pieces that run side by side.
@@ -22,7 +24,14 @@ pub(crate) struct Machine {
 
 impl Machine {
     pub fn new(device: Device) -> Self {
-        Self { host: raw::is_host(&device), device }
+        let host = raw::is_host(&device);
+        if host {
+            // glibc returns freed memory to the kernel unless it has seen a larger block freed, and
+            // tangents would spend a third of their time in page faults. This one is never touched.
+            static SEEN: Once = Once::new();
+            SEEN.call_once(|| drop(black_box(Vec::<u8>::with_capacity(30 << 20))));
+        }
+        Self { host, device }
     }
 
     /// How many pieces of work are worth running at once.
