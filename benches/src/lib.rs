@@ -1,4 +1,13 @@
 //! Problems, baselines and the tools that time this project against them.
 
 pub mod baselines;
+mod dataset;
+mod generated;
+mod libsvm;
+mod logistic;
 pub mod networks;
+pub mod race;
+
+pub use dataset::{Dataset, Scaling};
+pub use libsvm::Libsvm;
+pub use logistic::Logistic;

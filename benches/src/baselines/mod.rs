@@ -8,7 +8,8 @@ use std::ops::ControlFlow;
 use burn::module::Module;
 use burn::tensor::Tensor;
 use burn_curvature::{Batch, Objective};
-use burn_nystrom::{MinimizerConfig, SketchConfig, SketchSize, Step};
+use burn_nystrom::{DampingConfig, MinimizerConfig, SketchConfig, SketchSize, Step};
+use serde::{Deserialize, Serialize};
 
 /// Where an optimizer stands after a step.
 #[derive(Clone, Debug)]
@@ -42,7 +43,8 @@ impl From<&Step<'_>> for Progress {
 pub type Observer<'a> = &'a mut dyn FnMut(Progress) -> ControlFlow<()>;
 
 /// A full-batch optimizer.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Baseline {
     /// Gradient descent with Armijo backtracking.
     GradientDescent,
@@ -100,7 +102,7 @@ pub fn minimize<M: Module, B: Batch>(
 
 /// The published step with no sketch and ρ = 1 is −g.
 fn gradient_descent() -> MinimizerConfig {
-    let unit = burn_nystrom::DampingConfig::new().with_coefficient(0.0).with_floor(1.0);
+    let unit = DampingConfig::new().with_coefficient(0.0).with_floor(1.0);
     MinimizerConfig::ngd()
         .with_sketch(Some(SketchConfig::new().with_size(SketchSize::Count(0))))
         .with_damping(Some(unit))

@@ -136,7 +136,8 @@ impl<'a, 'data> Meter<'a, 'data> {
         self.counts.work += work;
 
         let curvature = if share < 1.0 {
-            self.sample.sampled_curvature(&point.weights, share, seed)?
+            // The share is a whole number of parts, which rounding must not push up by one.
+            self.sample.sampled_curvature(&point.weights, share * (1.0 - 1e-12), seed)?
         } else {
             self.sample.curvature(&point.weights)?
         };

@@ -18,7 +18,7 @@ pub(super) struct Progress {
     loss: f64,
     gradient_norm: f64,
     marked_at: usize,
-    /// Whether a full step in the last direction promised no more than rounding error.
+    /// Whether the last direction promised no more than rounding error.
     exhausted: bool,
 }
 
@@ -29,11 +29,17 @@ impl Progress {
         Self { epsilon, initial_norm, loss, gradient_norm, marked_at: 0, exhausted: false }
     }
 
-    /// Takes note of the step numbered `index`.
-    pub fn record(&mut self, index: usize, trial: &Trial) {
-        let Point { loss, gradient_norm, .. } = trial.point;
+    /// Compares the depth of the parabola that a full step reveals with the `noise` of the loss.
+    pub fn foresee(&mut self, full_step: &Trial, noise: f64) {
+        let (initial, slope) = full_step.slopes;
+        self.exhausted =
+            initial.abs() <= noise || initial * initial <= 2.0 * (slope - initial) * noise;
+    }
+
+    /// Takes note of the point that the step numbered `index` reached.
+    pub fn record(&mut self, index: usize, point: &Point) {
+        let Point { loss, gradient_norm, .. } = *point;
         let noise = resolution(loss, self.epsilon);
-        self.exhausted = -trial.slopes.0 <= noise;
         if loss < self.loss - noise {
             (self.loss, self.marked_at) = (loss, index);
         }

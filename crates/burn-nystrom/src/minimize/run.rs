@@ -56,7 +56,8 @@ impl<'a, 'data> Run<'a, 'data> {
                 self.damping.map_or(0.0, |rule| rule.at(self.point.gradient_norm)) + self.ridge;
             let direction =
                 self.config.direction.at(&self.point, &self.sketch, damping, &self.pairs);
-            let Some(trial) = self.config.search.run(&mut self.meter, &self.point, &direction)?
+            let Some(trial) =
+                self.config.search.run(&mut self.meter, &self.point, &direction, &mut progress)?
             else {
                 if retrying && self.meter.remaining() >= 1.0 {
                     return Ok(progress.verdict(&self.point));
@@ -70,7 +71,7 @@ impl<'a, 'data> Run<'a, 'data> {
 
             retrying = false;
             self.steps += 1;
-            progress.record(self.steps, &trial);
+            progress.record(self.steps, &trial.point);
             if let (Direction::QuasiNewton, Some(pair)) = (self.config.direction, trial.pair) {
                 self.pairs.push(pair);
             }

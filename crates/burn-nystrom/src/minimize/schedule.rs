@@ -74,9 +74,9 @@ impl Schedule {
         let (cost, dim) = (meter.sample_cost, meter.objective.parameters().dim());
         let allowed = tune("T_SHARE", 0.7) * self.interval * gradient_seconds(&meter.cost);
         let (base, each) = (tune("T_ROWS0", 1000.0), tune("T_ROWS", 100.0));
-        let share = |size: usize| match cost.rows > 1 {
-            true => ((base + each * size as f64) / cost.rows as f64).min(1.0),
-            false => 1.0,
+        let share = |size: usize| {
+            let wanted = ((base + each * size as f64) / cost.rows as f64).min(1.0);
+            (wanted * cost.parts as f64).ceil() / cost.parts as f64
         };
         let size = (1..=self.largest).rev().find(|&size| {
             sketch_seconds(&cost, dim, size, share(size)) <= allowed
@@ -103,7 +103,7 @@ fn sketch_seconds(cost: &Cost, dim: usize, size: usize, share: f64) -> f64 {
     let (dim, size) = (dim as f64, size as f64);
     // A block of products reads the data once; only what depends on the weights is repeated.
     let product =
-        tune("T_PROD", 1.0) * (cost.flops / FLOPS + tune("T_VARY", 0.1) * cost.elements / ELEMENTS);
+        tune("T_PROD", 1.0) * (cost.flops / FLOPS + tune("T_VARY", 1.0) * cost.varying / ELEMENTS);
     let products = share * (gradient_seconds(cost) + size * product);
     let tall = 16.0 * size * size * dim / FLOPS + 20.0 * size * dim / ELEMENTS;
     let eigenvalues = tune("T_EIG", 50.0) * size.powi(3) / FLOPS;

@@ -57,11 +57,11 @@ fn data_with_a_nan_is_reported() {
 
 #[test]
 fn the_search_backs_off_from_a_loss_that_is_not_finite() {
-    // Every method's first trial crosses 0, where the logarithm ends.
+    // A full step crosses 0, where the logarithm ends.
     let barrier = |w: &Vector, ()| (w.val() * 100.0 - w.val().log()).sum();
     for method in methods() {
         let (solution, lengths) = observed(&method, (start(&[0.5]), &()), barrier, |it| it.length);
-        assert!(lengths[0] < 1.0);
+        assert!(lengths.iter().any(|length| *length < 1.0));
         assert!((column(solution.model.val())[0] - 0.01).abs() < 1e-5, "{method}");
     }
 }

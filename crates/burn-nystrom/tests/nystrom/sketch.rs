@@ -22,7 +22,7 @@ fn solve(sketch: &Sketch, vector: &Mat<f64>, damping: f64) -> Col<f64> {
 #[test]
 fn a_matrix_of_low_rank_is_recovered() {
     let spectrum: Vec<f64> = [9.0, 4.0, 1.0].into_iter().chain([0.0; 27]).collect();
-    let (matrix, vector) = (with_spectrum(&spectrum, 0), gaussian(30, 1, 1));
+    let (matrix, vector) = (with_spectrum(&spectrum, 100), gaussian(30, 1, 1));
     let damped = &matrix + Mat::<f64>::identity(30, 30) * 0.5;
     let expected = damped.llt(Side::Lower).unwrap().solve(vector.col(0));
     for probes in [Probes::Columns, Probes::Gaussian] {
@@ -37,7 +37,7 @@ fn a_matrix_of_low_rank_is_recovered() {
 #[test]
 fn recycled_probes_converge_on_the_leading_eigenvalues() {
     let spectrum: Vec<f64> = (1..=60).map(|i| 1.0 / f64::from(i)).collect();
-    let (matrix, config) = (plain(&with_spectrum(&spectrum, 0)), config(8, Probes::Gaussian));
+    let (matrix, config) = (plain(&with_spectrum(&spectrum, 100)), config(8, Probes::Gaussian));
     let first = config.sketch(&matrix, &Sketch::default(), 0).unwrap();
     let last =
         (1..8).fold(first.clone(), |last, seed| config.sketch(&matrix, &last, seed).unwrap());
@@ -72,8 +72,8 @@ fn any_spectrum_gives_an_orthonormal_basis_and_a_finite_direction_downhill() {
             })
             .map(|value| value * scale)
             .collect();
-        let matrix = plain(&with_spectrum(&spectrum, seed));
-        let gradient = gaussian(dim, 1, seed + 1) * scale;
+        let matrix = plain(&with_spectrum(&spectrum, 1000 + seed));
+        let gradient = gaussian(dim, 1, 2000 + seed) * scale;
         let damping = scale * 10f64.powf(random.random_range(-7.0..1.0));
 
         let mut sketch = Sketch::default();

@@ -1,0 +1,137 @@
+//! Times one optimizer. The clock stops whenever the judge works.
+
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use burn::module::Module;
+use support::median;
+
+use super::{Contest, Goal, Settings};
+use crate::baselines::Progress;
+
+/// A long run is judged whenever its passes have grown by this factor, a short one at every step.
+const SPACING: f64 = 1.02;
+/// Timed repeats stop early once they have taken this long together.
+const REPEAT_SECONDS: f64 = 2.0;
+
+/// Where a run stood at one moment.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Checkpoint {
+    pub seconds: f64,
+    pub gap: f64,
+    pub test_error: Option<f64>,
+    pub gradients: f64,
+    pub products: usize,
+    passes: f64,
+}
+
+/// One judged run.
+#[derive(Clone, Debug)]
+pub(super) struct Trace {
+    pub settings: Settings,
+    pub checkpoints: Vec<Checkpoint>,
+}
+
+impl Trace {
+    /// Runs to the goal, for at most `passes` over the data and `seconds` on the clock.
+    pub fn record(
+        contest: &impl Contest,
+        goal: Goal,
+        settings: Settings,
+        (passes, seconds): (f64, f64),
+    ) -> anyhow::Result<Self> {
+        let mut checkpoints = Vec::new();
+        timed(contest, settings, passes, |elapsed, progress| {
+            let score = contest.score(&progress.weights)?;
+            let (gap, test_error) = (goal.gap(score.loss), score.test_error);
+            let Progress { gradients, products, passes, .. } = progress;
+            checkpoints.push(Checkpoint {
+                seconds: elapsed,
+                gap,
+                test_error,
+                gradients,
+                products,
+                passes,
+            });
+            Ok(gap > goal.marks()[1] && gap.is_finite() && elapsed < seconds)
+        })?;
+        Ok(Self { settings, checkpoints })
+    }
+
+    /// The first checkpoint at or under `gap`.
+    pub fn reaching(&self, gap: f64) -> Option<&Checkpoint> {
+        self.checkpoints.iter().find(|checkpoint| checkpoint.gap <= gap)
+    }
+
+    pub fn final_gap(&self) -> f64 {
+        self.checkpoints.last().map_or(f64::INFINITY, |last| last.gap)
+    }
+
+    /// Replaces the times, up to the last mark reached, by the median of `repeats` warm runs. Every
+    /// optimizer is seeded and takes the same path again, so nothing is judged and the caches hold
+    /// what they would in real use.
+    pub fn retime(
+        &mut self,
+        contest: &impl Contest,
+        goal: Goal,
+        repeats: usize,
+    ) -> anyhow::Result<()> {
+        let Some(last) = goal.marks().iter().rev().find_map(|mark| self.reaching(*mark)).copied()
+        else {
+            return Ok(());
+        };
+        let (began, mut runs) = (Instant::now(), Vec::new());
+        while runs.len() < repeats && began.elapsed().as_secs_f64() < REPEAT_SECONDS {
+            let mut times = Vec::new();
+            timed(contest, self.settings, last.passes, |elapsed, _| {
+                times.push(elapsed);
+                Ok(true)
+            })?;
+            runs.push(times);
+        }
+        let mut shift = 0.0;
+        for (index, checkpoint) in self.checkpoints.iter_mut().enumerate() {
+            let times: Vec<f64> =
+                runs.iter().filter_map(|times| times.get(index)).copied().collect();
+            if !times.is_empty() {
+                shift = median(&times) - checkpoint.seconds;
+            }
+            checkpoint.seconds += shift;
+        }
+        Ok(())
+    }
+}
+
+/// Runs `settings` for at most `passes`, and hands each checkpoint with its time to `judge`, which
+/// says whether to go on. Setting up the optimizer is on the clock.
+fn timed(
+    contest: &impl Contest,
+    settings: Settings,
+    passes: f64,
+    mut judge: impl FnMut(f64, Progress) -> anyhow::Result<bool>,
+) -> anyhow::Result<()> {
+    let model = contest.start();
+    let device = model.devices()[0].clone();
+    device.sync()?;
+
+    let (mut elapsed, mut judged_at, mut resumed) = (0.0, 0.0, Instant::now());
+    let mut check = |progress: Progress| -> anyhow::Result<bool> {
+        let done = progress.passes;
+        if done < (judged_at * SPACING).min(passes) {
+            return Ok(true);
+        } else if done > passes {
+            return Ok(false);
+        }
+        device.sync()?;
+        elapsed += resumed.elapsed().as_secs_f64();
+        let go_on = judge(elapsed, progress)? && done < passes;
+        (judged_at, resumed) = (done, Instant::now());
+        Ok(go_on)
+    };
+    let mut verdict = Ok(true);
+    settings.run(contest, model, &mut |progress| {
+        verdict = check(progress);
+        if matches!(verdict, Ok(true)) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    verdict.map(drop)
+}

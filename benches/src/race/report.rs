@@ -1,0 +1,199 @@
+//! The result of a race, as a table, plots and JSON.
+
+use std::{fmt, fs, path::Path};
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use support::{LinePlot, Table, write_json};
+
+use super::clock::{Checkpoint, Trace};
+use super::{Entrant, Goal, Settings};
+
+const VERSION: u32 = 1;
+
+/// One race.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    /// The version of this format.
+    pub version: u32,
+    /// The data and the penalty.
+    pub problem: String,
+    /// The least value of the objective; `None` for a network.
+    pub optimum: Option<f64>,
+    /// For a network, the loss at which tuned Adam ends.
+    pub target: Option<f64>,
+    /// Each entrant's best run.
+    pub runs: Vec<Standing>,
+}
+
+/// One entrant's best run. A time is `None` if the run never got there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Standing {
+    /// The entrant's name.
+    pub optimizer: String,
+    /// Its settings in words.
+    pub settings: String,
+    /// Its settings in the form that a later race can use again.
+    pub configuration: Settings,
+    /// The seconds to a relative gap of 10⁻⁴.
+    #[serde(rename = "seconds_to_1e-4")]
+    pub seconds_to_coarse: Option<f64>,
+    /// The seconds to a relative gap of 10⁻⁶.
+    #[serde(rename = "seconds_to_1e-6")]
+    pub seconds_to_fine: Option<f64>,
+    /// The seconds to the finish: a gap of 10⁻⁶, or a network's target.
+    pub seconds_to_target: Option<f64>,
+    /// The same in the first run of an untuned entrant, in which a GPU compiles its kernels.
+    pub first_run_seconds: Option<f64>,
+    /// The gradients of the whole data that the run took.
+    pub gradients: f64,
+    /// The curvature products that it took.
+    pub products: usize,
+    /// The last relative gap, or a network's last loss; `None` if the run diverged.
+    pub final_gap: Option<f64>,
+    /// The last share of test rows classed wrongly.
+    pub test_error: Option<f64>,
+    #[serde(skip)]
+    checkpoints: Vec<Checkpoint>,
+}
+
+impl Standing {
+    pub(super) fn new(
+        entrant: Entrant,
+        trace: Trace,
+        goal: Goal,
+        first_run_seconds: Option<f64>,
+    ) -> Self {
+        let [coarse, fine] = goal.marks().map(|mark| trace.reaching(mark).map(|it| it.seconds));
+        let has_optimum = matches!(goal, Goal::Optimum(_));
+        let last = trace.checkpoints.last();
+        Self {
+            optimizer: entrant.to_string(),
+            settings: trace.settings.to_string(),
+            configuration: trace.settings,
+            seconds_to_coarse: coarse.filter(|_| has_optimum),
+            seconds_to_fine: fine.filter(|_| has_optimum),
+            seconds_to_target: fine,
+            first_run_seconds,
+            gradients: last.map_or(0.0, |last| last.gradients),
+            products: last.map_or(0, |last| last.products),
+            final_gap: Some(trace.final_gap()).filter(|gap| gap.is_finite()),
+            test_error: last.and_then(|last| last.test_error),
+            checkpoints: trace.checkpoints,
+        }
+    }
+}
+
+impl Report {
+    pub(super) fn new(problem: String, goal: Goal, runs: Vec<Standing>) -> Self {
+        let (optimum, target) = match goal {
+            Goal::Optimum(optimum) => (Some(optimum), None),
+            Goal::Loss(loss) => (None, Some(loss)),
+        };
+        Self { version: VERSION, problem, optimum, target, runs }
+    }
+
+    /// Writes one report as a JSON object, or several as an array of them.
+    ///
+    /// # Errors
+    /// If the file cannot be written.
+    pub fn save(path: &Path, reports: &[Self]) -> anyhow::Result<()> {
+        match reports {
+            [report] => write_json(path, report),
+            reports => write_json(path, &reports),
+        }
+    }
+
+    /// Reads what [`save`](Self::save) wrote.
+    ///
+    /// # Errors
+    /// If the file cannot be read or holds anything else.
+    pub fn load(path: &Path) -> anyhow::Result<Vec<Self>> {
+        let read = || {
+            let reports: Vec<Self> =
+                serde_json::from_value(match serde_json::from_slice(&fs::read(path)?)? {
+                    Value::Array(reports) => reports.into(),
+                    report => vec![report].into(),
+                })?;
+            ensure!(reports.iter().all(|it| it.version == VERSION), "its version is not {VERSION}");
+            Ok(reports)
+        };
+        read().with_context(|| format!("cannot read the report {}", path.display()))
+    }
+
+    /// Writes `gap.svg` into `folder`, and `test-error.svg` if there are test sets, with a panel for
+    /// each report.
+    ///
+    /// # Errors
+    /// If a file cannot be written.
+    pub fn plot(folder: &Path, reports: &[Self]) -> anyhow::Result<()> {
+        let gaps = reports.iter().map(|report| match report.optimum {
+            // The last step often goes far past the finish, which is where the plot ends.
+            Some(_) => report.panel("relative gap", |it| Some(it.gap.clamp(1e-6, 10.0))).log_y(),
+            None => report.panel("training loss", |it| Some(it.gap)).log_y(),
+        });
+        let tested = reports.iter().filter(|it| it.runs.iter().any(|run| run.test_error.is_some()));
+        let errors = tested.map(|report| report.panel("test error", |it| it.test_error));
+        for (name, panels) in
+            [("gap.svg", gaps.collect::<Vec<_>>()), ("test-error.svg", errors.collect())]
+        {
+            match &panels[..] {
+                [] => {}
+                [panel] => panel.save(folder.join(name))?,
+                panels => LinePlot::save_grid(folder.join(name), panels, 2)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn panel(&self, label: &str, value: impl Fn(&Checkpoint) -> Option<f64>) -> LinePlot {
+        self.runs.iter().fold(
+            LinePlot::new(&self.problem, "seconds", label).log_x(),
+            |plot, run| {
+                let twins =
+                    self.runs.iter().filter(|other| other.optimizer == run.optimizer).count() > 1;
+                let points = run.checkpoints.iter().filter_map(|it| Some((it.seconds, value(it)?)));
+                plot.series(if twins { &run.settings } else { &run.optimizer }, points)
+            },
+        )
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn show(value: Option<f64>, format: impl Fn(f64) -> String) -> String {
+            value.map_or("-".into(), format)
+        }
+        fn time(seconds: Option<f64>) -> String {
+            show(seconds, |seconds| format!("{:.1}", 1e3 * seconds))
+        }
+        type Column = (&'static str, fn(&Standing) -> String);
+        let (value, finish, last) = match self.optimum {
+            Some(optimum) => (format!("optimum {optimum:.12}"), "ms to 1e-6", "final gap"),
+            None => (
+                show(self.target, |loss| format!("target {loss:.3e}")),
+                "ms to target",
+                "final loss",
+            ),
+        };
+        let mut columns: Vec<Column> = vec![
+            ("optimizer", |run| run.optimizer.clone()),
+            ("settings", |run| run.settings.clone()),
+            ("ms to 1e-4", |run| time(run.seconds_to_coarse)),
+            (finish, |run| time(run.seconds_to_target)),
+            ("first run, ms", |run| time(run.first_run_seconds)),
+            ("gradients", |run| run.gradients.to_string()),
+            ("products", |run| run.products.to_string()),
+            (last, |run| show(run.final_gap, |gap| format!("{gap:.1e}"))),
+            ("test error", |run| show(run.test_error, |error| format!("{:.2}%", 100.0 * error))),
+        ];
+        columns
+            .retain(|(name, cell)| *name == finish || self.runs.iter().any(|run| cell(run) != "-"));
+        let mut table = Table::new(columns.iter().map(|column| column.0));
+        for run in &self.runs {
+            table.row(columns.iter().map(|column| column.1(run)));
+        }
+        write!(f, "{}: {value}\n\n{table}", self.problem)
+    }
+}

@@ -1,0 +1,5 @@
+//! The tests of the benchmark tools.
+
+mod compare;
+mod libsvm;
+mod published;
