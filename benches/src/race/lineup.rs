@@ -53,7 +53,7 @@ pub struct Lineup {
     pub passes: usize,
     /// The timed repeats, of which the median counts.
     pub repeats: usize,
-    /// After this long, an entrant's tuning starts no further full-length run.
+    /// After this long, an entrant's tuning tries no further rate at full length.
     pub tuning_seconds: f64,
     /// Earlier reports, whose tuned settings are used again on problems of the same name.
     pub tuned: Vec<Report>,

@@ -28,26 +28,39 @@ impl<'a, C: Contest> Tuner<'a, C> {
     /// The best run of `candidates`, at any rate on the grid.
     ///
     /// In each round a candidate climbs the grid until both neighbouring rates do worse, and the next
-    /// round starts from there. The full-length round takes the leading candidate first, and starts
-    /// no further run once tuning has taken `seconds`.
+    /// round starts from there. Each candidate then gets one full-length run, and climbs on from it
+    /// until tuning has taken `seconds`.
     pub fn best(mut self, mut candidates: Vec<Settings>, seconds: f64) -> anyhow::Result<Trace> {
         let (began, passes) = (Instant::now(), self.passes);
-        if candidates.iter_mut().all(|candidate| candidate.descent().is_some()) {
-            for epochs in ROUNDS.into_iter().filter(|epochs| *epochs < passes) {
-                let climb = |candidate| self.climb(candidate, epochs, &|| true);
-                let mut leaders =
-                    candidates.into_iter().map(climb).collect::<Result<Vec<_>, _>>()?;
-                leaders.sort_by(|a, b| self.rank(a).partial_cmp(&self.rank(b)).expect("no NaN"));
-                candidates = leaders.iter().map(|trace| trace.settings).collect();
+        for epochs in ROUNDS.into_iter().filter(|epochs| *epochs < passes) {
+            for candidate in &mut candidates {
+                if candidate.descent().is_some() {
+                    *candidate = self.climb(*candidate, epochs, &|| true)?.settings;
+                }
             }
         }
-        let in_time = || began.elapsed().as_secs_f64() < seconds;
-        for (index, mut candidate) in candidates.into_iter().enumerate() {
-            if index == 0 || candidate.descent().is_none() || in_time() {
-                self.climb(candidate, passes, &in_time)?;
-            }
+        for candidate in candidates {
+            self.climb(candidate, passes, &|| began.elapsed().as_secs_f64() < seconds)?;
         }
+        self.shorten()?;
         self.leader().cloned().context("there is nothing to tune")
+    }
+
+    /// A falling rate gets to the finish only near its end, so tries ever shorter schedules.
+    fn shorten(&mut self) -> anyhow::Result<()> {
+        let Some(leader) = self.leader() else { return Ok(()) };
+        let (mut settings, mut seconds) = (leader.settings, self.rank(leader).0);
+        while let Some(descent) = settings.descent()
+            && descent.batch.is_some()
+            && descent.epochs > 1
+            && seconds.is_finite()
+        {
+            descent.epochs = descent.epochs * 2 / 3;
+            let epochs = descent.epochs;
+            let trace = self.climb(settings, epochs, &|| true)?;
+            (settings, seconds) = (trace.settings, self.rank(&trace).0);
+        }
+        Ok(())
     }
 
     /// The best run of at most `epochs` near the rate of `settings`.

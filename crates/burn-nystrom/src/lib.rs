@@ -17,8 +17,6 @@ pub use minibatch::{Diagnostic, NystromMetric, NystromModel};
 pub use minibatch::{
     Nystrom, NystromConfig, NystromOptimizer, NystromState, StepReport, UpdateRule,
 };
-#[doc(hidden)]
-pub use minimize::TUNE;
 pub use minimize::{
     Counts, Direction, Minimizer, MinimizerConfig, Outcome, Search, Solution, Step, minimize,
 };

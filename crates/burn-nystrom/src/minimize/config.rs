@@ -27,7 +27,7 @@ pub struct MinimizerConfig {
     /// How far to go along the direction.
     #[config(default = "Search::Wolfe")]
     pub search: Search,
-    /// The sketch, taken on all rows of the data. If `None`, each sketch's size and share of the
+    /// The sketch, taken on all rows and from the first step on. If `None`, each sketch's size and share of the
     /// rows follow from the operation count of the loss, so that sketches never dominate the run.
     pub sketch: Option<SketchConfig>,
     /// The number of steps between sketches. If `None`, it grows as the run goes on.

@@ -4,7 +4,8 @@ use burn::tensor::Tensor;
 use burn_curvature::{Cost, Objective};
 
 use super::Counts;
-use crate::{Error, Result, Sketch, SketchConfig, host};
+use super::schedule::Plan;
+use crate::{Error, Result, Sketch, host};
 
 /// The work of a curvature product on all rows, in gradients.
 const PRODUCT_WORK: f64 = 2.0;
@@ -116,12 +117,12 @@ impl<'a, 'data> Meter<'a, 'data> {
         }))
     }
 
-    /// Sketches the curvature at `point` on this `share` of the sample's rows. `None` if that would
+    /// Sketches the curvature at `point` as planned. `None` if that would
     /// leave no budget for a gradient.
     pub fn sketch(
         &mut self,
         point: &Point,
-        (config, share): (SketchConfig, f64),
+        Plan { config, share }: Plan,
         previous: &Sketch,
         seed: u64,
     ) -> Result<Option<Sketch>> {

@@ -1,6 +1,7 @@
 //! Full-batch optimizers: a direction paired with a line search, run until there is an outcome.
 
 mod config;
+mod damper;
 mod direction;
 mod meter;
 mod pairs;
@@ -154,5 +155,3 @@ impl<'a> Minimizer<'a> {
         })
     }
 }
-#[doc(hidden)]
-pub use schedule::TUNE;

@@ -2,12 +2,16 @@
 
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
 
+use super::damper::Damper;
 use super::meter::{Meter, Point};
 use super::pairs::Pairs;
 use super::progress::Progress;
-use super::schedule::{self, Schedule, tune};
+use super::schedule::{self, Schedule};
 use super::{Direction, MinimizerConfig, Observer, Outcome, Step};
-use crate::{DampingConfig, Result, Sketch};
+use crate::{Result, Sketch};
+
+/// The secant pairs that outlive a new sketch. Older ones would undo what it has just measured.
+const SURVIVING_PAIRS: usize = 3;
 
 pub(super) struct Run<'a, 'data> {
     pub meter: Meter<'a, 'data>,
@@ -17,9 +21,8 @@ pub(super) struct Run<'a, 'data> {
     schedule: Schedule,
     random: ChaCha8Rng,
     sketch: Sketch,
-    damping: Option<DampingConfig>,
+    damper: Damper,
     pairs: Pairs,
-    ridge: f64,
 }
 
 impl<'a, 'data> Run<'a, 'data> {
@@ -30,11 +33,10 @@ impl<'a, 'data> Run<'a, 'data> {
             point: meter.origin()?,
             meter,
             steps: 0,
-            ridge: 0.0,
             config,
             random: ChaCha8Rng::seed_from_u64(config.seed),
             sketch: Sketch::default(),
-            damping: config.damping,
+            damper: Damper::new(config.damping),
         })
     }
 
@@ -52,8 +54,7 @@ impl<'a, 'data> Run<'a, 'data> {
                 return Ok(Outcome::BudgetSpent);
             }
 
-            let damping =
-                self.damping.map_or(0.0, |rule| rule.at(self.point.gradient_norm)) + self.ridge;
+            let damping = self.damper.at(&self.point);
             let direction =
                 self.config.direction.at(&self.point, &self.sketch, damping, &self.pairs);
             let Some(trial) =
@@ -92,22 +93,8 @@ impl<'a, 'data> Run<'a, 'data> {
             return Ok(false);
         };
         self.sketch = sketch;
-        self.pairs.truncate(tune("T_KEEP", 3.0) as usize);
-
-        if let (None, Some(largest)) = (self.damping, self.sketch.eigenvalues().first()) {
-            // NGD1's rule, with its constants in units of this curvature and gradient.
-            let rule = DampingConfig::new()
-                .with_coefficient(tune("T_RHO", 1e-4) * largest / self.point.gradient_norm)
-                .with_floor(tune("T_FLOOR", 1.0) * self.meter.epsilon() * largest);
-            self.damping = Some(rule);
-        }
-        if let (None, Some(median)) =
-            (self.config.damping, self.sketch.eigenvalues().get(self.sketch.rank() / 2))
-        {
-            let (rows, share) = self.meter.rows(plan.1);
-            self.ridge = tune("T_KAP", 15.0) * median * self.sketch.rank() as f64 / rows
-                * (1.0 - share).max(0.0);
-        }
+        self.damper.adapt(&self.sketch, &self.point, plan.share, &self.meter);
+        self.pairs.truncate(SURVIVING_PAIRS);
         Ok(true)
     }
 
