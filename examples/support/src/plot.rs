@@ -89,12 +89,12 @@ impl LinePlot {
 
     /// Writes this plot as an SVG file.
     pub fn save(&self, path: impl AsRef<Path>) -> anyhow::Result<()> {
-        save_panels(path, std::slice::from_ref(self), 1, (720, 440), Self::draw)
+        save_panels(path, std::slice::from_ref(self), 1, (800, 440), Self::draw)
     }
 
     /// Writes several plots as one SVG file, `columns` to a row.
     pub fn save_grid(path: impl AsRef<Path>, plots: &[Self], columns: usize) -> anyhow::Result<()> {
-        save_panels(path, plots, columns, (520, 380), Self::draw)
+        save_panels(path, plots, columns, (600, 380), Self::draw)
     }
 
     fn visible(&self, points: &[(f64, f64)]) -> Vec<(f64, f64)> {
@@ -107,7 +107,13 @@ impl LinePlot {
         let curves: Vec<_> = self.series.iter().map(|(_, points)| self.visible(points)).collect();
         let x = Axis::around(curves.iter().flatten().map(|point| point.0), self.logarithmic[0]);
         let y = Axis::around(curves.iter().flatten().map(|point| point.1), self.logarithmic[1]);
-        let mut chart = ChartBuilder::on(canvas)
+        let scientific = [x.is_scientific(), y.is_scientific()];
+        // The legend stands beside the axes, where it hides no curve.
+        let longest = self.series.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+        let width = canvas.dim_in_pixel().0;
+        let (axes, legend) =
+            canvas.split_horizontally(width - (34 + 7 * longest as u32).min(width / 2));
+        let mut chart = ChartBuilder::on(&axes)
             .caption(&self.title, (FONT, 19))
             .margin(14)
             .x_label_area_size(42)
@@ -119,8 +125,8 @@ impl LinePlot {
             .y_desc(&self.labels[1])
             .x_labels(8)
             .y_labels(8)
-            .x_label_formatter(&tick)
-            .y_label_formatter(&tick)
+            .x_label_formatter(&|value| tick(*value, scientific[0]))
+            .y_label_formatter(&|value| tick(*value, scientific[1]))
             .label_style((FONT, 15))
             .bold_line_style(BLACK.mix(0.1))
             .max_light_lines(0)
@@ -128,28 +134,19 @@ impl LinePlot {
         for (index, ((name, _), curve)) in self.series.iter().zip(curves).enumerate() {
             let [_, red, green, blue] = COLOURS[index % COLOURS.len()].to_be_bytes();
             let stroke = RGBColor(red, green, blue).stroke_width(2);
-            chart
-                .draw_series(LineSeries::new(curve, stroke))?
-                .label(name)
-                .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], stroke));
+            chart.draw_series(LineSeries::new(curve, stroke))?;
+            let y = 52 + 19 * index as i32;
+            legend.draw(&PathElement::new([(0, y), (20, y)], stroke))?;
+            legend.draw_text(name, &(FONT, 15).into(), (26, y - 6))?;
         }
-        chart
-            .configure_series_labels()
-            .position(SeriesLabelPosition::UpperRight)
-            .label_font((FONT, 15))
-            .background_style(WHITE.mix(0.85))
-            .draw()?;
         Ok(())
     }
 }
 
-fn tick(value: &f64) -> String {
-    let rounded: f64 = format!("{value:.5e}").parse().unwrap_or(*value);
-    if rounded == 0.0 || (1e-3..1e5).contains(&rounded.abs()) {
-        rounded.to_string()
-    } else {
-        format!("{rounded:e}")
-    }
+/// A tick's label, without the noise in its last digits.
+fn tick(value: f64, scientific: bool) -> String {
+    let rounded: f64 = format!("{value:.5e}").parse().unwrap_or(value);
+    if scientific && rounded != 0.0 { format!("{rounded:e}") } else { rounded.to_string() }
 }
 
 /// An axis whose scale is chosen at run time; plotters gives each scale a type of its own.
@@ -170,6 +167,12 @@ impl Axis {
             low - margin..high + margin
         };
         Self { range, logarithmic }
+    }
+
+    fn is_scientific(&self) -> bool {
+        let largest = self.range.start.abs().max(self.range.end.abs());
+        let smallest = if self.logarithmic { self.range.start } else { largest };
+        smallest < 1e-3 || largest >= 1e5
     }
 }
 
