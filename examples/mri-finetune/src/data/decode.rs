@@ -1,0 +1,88 @@
+//! Reading an image file, whatever its name says, as upright 8-bit grey.
+
+use std::fs::{self, File};
+use std::io::{Cursor, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use image::{DynamicImage, GenericImageView, GrayImage, ImageDecoder, ImageFormat, ImageReader};
+
+/// Larger images are refused before they are decoded.
+const MAX_PIXELS: u64 = 50_000_000;
+
+/// Image formats that the `image` crate does not know by name.
+const OTHER_EXTENSIONS: [&str; 6] = ["dcm", "heic", "heif", "jp2", "jxl", "nii"];
+
+/// Whether the file is meant to be an image, going by its name or else its first bytes.
+pub fn is_image(path: &Path) -> Result<bool> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if ImageFormat::from_extension(&extension).is_some()
+        || OTHER_EXTENSIONS.iter().any(|other| extension == *other)
+    {
+        return Ok(true);
+    }
+    let mut start = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(16).read_to_end(&mut start))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(image::guess_format(&start).is_ok_and(|format| format.reading_enabled()))
+}
+
+/// Decodes a file by its content and applies its EXIF rotation. Transparency becomes black.
+pub fn decode(path: &Path) -> Result<GrayImage> {
+    read(path).map(grey).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn read(path: &Path) -> Result<DynamicImage> {
+    let bytes = fs::read(path)?;
+    let format = image::guess_format(&bytes)
+        .ok()
+        .filter(ImageFormat::reading_enabled)
+        .context("it is not a JPEG, PNG, TIFF, BMP, GIF or WebP image")?;
+    let mut decoder = ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;
+    let (width, height) = decoder.dimensions();
+    ensure!(
+        (1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height))),
+        "it has {width}×{height} pixels, and the limit is {} megapixels",
+        MAX_PIXELS / 1_000_000
+    );
+    ensure!(format != ImageFormat::Jpeg || jpeg_is_whole(&bytes), "the JPEG is cut short");
+    let orientation = decoder.orientation()?;
+    let mut image = DynamicImage::from_decoder(decoder)?;
+    image.apply_orientation(orientation);
+    Ok(image)
+}
+
+/// The decoder paints the missing part of a truncated JPEG grey and reports no error, so look for
+/// the end marker. Whole segments are skipped first, because a thumbnail has such a marker too.
+fn jpeg_is_whole(bytes: &[u8]) -> bool {
+    const START_OF_SCAN: u8 = 0xda;
+    let mut rest = &bytes[2..];
+    while let &[0xff, marker @ ..=0xfe, high, low, ..] = rest
+        && marker != START_OF_SCAN
+    {
+        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+    }
+    rest.windows(2).any(|marker| marker == [0xff, 0xd9])
+}
+
+fn grey(mut image: DynamicImage) -> GrayImage {
+    if let DynamicImage::ImageLuma16(samples) = &mut image {
+        fill_sixteen_bits(samples);
+    }
+    GrayImage::from_fn(image.width(), image.height(), |x, y| {
+        let [red, green, blue, alpha] = image.get_pixel(x, y).0.map(f32::from);
+        let luma = 0.299 * red + 0.587 * green + 0.114 * blue;
+        [(luma * alpha / 255.0).round() as u8].into()
+    })
+}
+
+/// Scanners and converters store 8-bit or 12-bit values in 16-bit files, which would read as black.
+fn fill_sixteen_bits(samples: &mut [u16]) {
+    let brightest = samples.iter().copied().max().unwrap_or(0);
+    if let Some(white) = [0xff, 0xfff].into_iter().find(|&white| brightest <= white) {
+        for sample in samples {
+            *sample = (u32::from(*sample) * 0xffff / u32::from(white)) as u16;
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Finding the classes and their image files in a folder, as people really lay one out.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use walkdir::WalkDir;
+
+use super::decode::is_image;
+
+/// What operating systems leave in folders, besides names that start with a dot.
+const CLUTTER: [&str; 4] = ["__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir"];
+
+/// The image files of each class.
+#[derive(Debug, Default)]
+pub struct Listing {
+    /// Files by class name.
+    pub classes: BTreeMap<String, Vec<PathBuf>>,
+    /// Files that are not images, or are in no class folder.
+    pub skipped: Vec<PathBuf>,
+}
+
+/// Lists `root`, which holds one folder for each class.
+pub fn list_classes(root: &Path) -> Result<Listing> {
+    let top = Folder::read(root)?;
+    let mut folders = BTreeMap::new();
+    for (name, path) in &top.folders {
+        folders.insert(name, Folder::read(path)?);
+    }
+    if let [only] = folders.values().collect::<Vec<_>>()[..]
+        && only.images.is_empty()
+        && !only.folders.is_empty()
+    {
+        return list_classes(&only.path);
+    }
+
+    // Kaggle's archive holds the class folders a second time, inside a sibling.
+    let (copies, classes): (Vec<_>, Vec<_>) = folders.iter().partition(|(name, folder)| {
+        let is_sibling = |inner: &String| inner != **name && folders.contains_key(inner);
+        folder.images.is_empty()
+            && folder.folders.len() > 1
+            && folder.folders.keys().all(is_sibling)
+    });
+    ensure!(
+        classes.len() > 1,
+        "{} must hold one folder of images for each class, and at least two; it has {}",
+        root.display(),
+        classes.len()
+    );
+    refuse_two_levels(root, classes.iter().map(|(_, folder)| *folder))?;
+
+    let mut listing =
+        Listing { skipped: [top.images, top.others].concat(), classes: BTreeMap::new() };
+    for (&name, folder) in classes {
+        let mut files = find_images(&folder.path, &mut listing.skipped)?;
+        for copy in copies.iter().filter_map(|(_, copy)| copy.folders.get(name)) {
+            for file in find_images(copy, &mut listing.skipped)? {
+                if !same_bytes(&file, &folder.path.join(file.strip_prefix(copy)?)) {
+                    files.push(file);
+                }
+            }
+        }
+        ensure!(!files.is_empty(), "the class folder {} holds no image", folder.path.display());
+        listing.classes.insert(name.clone(), files);
+    }
+    Ok(listing)
+}
+
+/// The image files at any depth under `folder`, sorted. Other files are added to `skipped`.
+pub fn find_images(folder: &Path, skipped: &mut Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    let mut images = Vec::new();
+    for entry in walk(folder, usize::MAX) {
+        let path = entry?;
+        if path.is_file() {
+            if is_image(&path)? { &mut images } else { &mut *skipped }.push(path);
+        }
+    }
+    Ok(images)
+}
+
+/// `train/cat, test/cat, …` and `cat/train, cat/test, …` look alike, and either level may hold the
+/// classes.
+fn refuse_two_levels<'a>(root: &Path, folders: impl Iterator<Item = &'a Folder>) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    for folder in folders.filter(|folder| folder.images.is_empty() && folder.folders.len() > 1) {
+        let names: Vec<_> = folder.folders.keys().collect();
+        if !seen.insert(names.clone()) {
+            bail!(
+                "it is unclear which folders under {} are the classes, since several hold the \
+                 same subfolders {names:?}; name a folder like {} if those are the classes, and \
+                 otherwise move the images up one level",
+                root.display(),
+                folder.path.display()
+            );
+        }
+    }
+    Ok(())
+}
+
+/// What lies directly in one folder.
+#[derive(Default)]
+struct Folder {
+    path: PathBuf,
+    folders: BTreeMap<String, PathBuf>,
+    images: Vec<PathBuf>,
+    others: Vec<PathBuf>,
+}
+
+impl Folder {
+    fn read(path: &Path) -> Result<Self> {
+        ensure!(path.is_dir(), "{} is not a folder", path.display());
+        let mut folder = Self { path: path.into(), ..Self::default() };
+        for entry in walk(path, 1) {
+            let path = entry?;
+            if path.is_dir() {
+                let name = path.file_name().and_then(OsStr::to_str);
+                let name = name.with_context(|| format!("{path:?} is not named in UTF-8"))?;
+                folder.folders.insert(name.to_owned(), path);
+            } else if path.is_file() && is_image(&path)? {
+                folder.images.push(path);
+            } else {
+                folder.others.push(path);
+            }
+        }
+        Ok(folder)
+    }
+}
+
+fn walk(folder: &Path, depth: usize) -> impl Iterator<Item = Result<PathBuf>> {
+    let is_clutter = |name: &OsStr| {
+        name.as_encoded_bytes().starts_with(b".")
+            || CLUTTER.iter().any(|clutter| name.eq_ignore_ascii_case(clutter))
+    };
+    let walk = WalkDir::new(folder).min_depth(1).max_depth(depth).follow_links(true);
+    walk.sort_by_file_name()
+        .into_iter()
+        .filter_entry(move |entry| !is_clutter(entry.file_name()))
+        .map(|entry| Ok(entry?.into_path()))
+}
+
+fn same_bytes(first: &Path, second: &Path) -> bool {
+    matches!((fs::read(first), fs::read(second)), (Ok(first), Ok(second)) if first == second)
+}

@@ -1,0 +1,81 @@
+//! From a grey image of any size to the network's input.
+
+use std::ops::Range;
+
+use burn::tensor::{Device, Tensor, TensorData};
+use image::GrayImage;
+use image::imageops::{self, FilterType};
+use serde::{Deserialize, Serialize};
+
+/// Every setting between an image file and the network. A saved model carries its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Preprocessing {
+    /// The side of the square in which the crop is found.
+    pub crop_size: u16,
+    /// Pixels brighter than this are foreground.
+    pub crop_level: u8,
+    /// The crop spans the rows and columns with more than this share of foreground.
+    pub crop_share: f32,
+    /// The side of the network's input.
+    pub size: u16,
+    /// Each input channel's mean, for pixels from 0 to 1.
+    pub mean: [f32; 3],
+    /// Each input channel's standard deviation.
+    pub deviation: [f32; 3],
+}
+
+impl Default for Preprocessing {
+    /// A crop to the head, 128 pixels, and ImageNet's statistics.
+    fn default() -> Self {
+        Self {
+            crop_size: 224,
+            crop_level: 40,
+            crop_share: 0.05,
+            size: 128,
+            mean: [0.485, 0.456, 0.406],
+            deviation: [0.229, 0.224, 0.225],
+        }
+    }
+}
+
+impl Preprocessing {
+    /// Crops away the dark border and resizes what is left to the network's input.
+    pub fn crop(&self, image: &GrayImage) -> GrayImage {
+        let image = resize(image, self.crop_size);
+        let columns = self.extent(|column, row| image[(column, row)].0[0]);
+        let rows = self.extent(|row, column| image[(column, row)].0[0]);
+        let (width, height) = (columns.len() as u32, rows.len() as u32);
+        let crop = imageops::crop_imm(&image, columns.start, rows.start, width, height);
+        resize(&crop.to_image(), self.size)
+    }
+
+    /// Stacks cropped images as a normalised `[images, 3, size, size]` tensor.
+    pub fn tensor(&self, images: &[&GrayImage], device: &Device) -> Tensor<4> {
+        let size = usize::from(self.size);
+        let mut values = Vec::with_capacity(images.len() * 3 * size * size);
+        for image in images {
+            for (mean, deviation) in self.mean.into_iter().zip(self.deviation) {
+                values.extend(image.iter().map(|&it| (f32::from(it) / 255.0 - mean) / deviation));
+            }
+        }
+        Tensor::from_data(TensorData::new(values, [images.len(), 3, size, size]), device)
+    }
+
+    /// From the first line that has enough foreground to the last; everything if none has.
+    fn extent(&self, pixel: impl Fn(u32, u32) -> u8) -> Range<u32> {
+        let all = 0..u32::from(self.crop_size);
+        let is_lit = |&line: &u32| {
+            let lit = all.clone().filter(|&along| pixel(line, along) > self.crop_level).count();
+            lit as f32 > self.crop_share * all.len() as f32
+        };
+        match (all.clone().find(is_lit), all.clone().rfind(is_lit)) {
+            (Some(first), Some(last)) => first..last + 1,
+            _ => all,
+        }
+    }
+}
+
+/// Bilinear, with antialiasing.
+fn resize(image: &GrayImage, side: u16) -> GrayImage {
+    imageops::resize(image, side.into(), side.into(), FilterType::Triangle)
+}

@@ -1,0 +1,67 @@
+//! A cache of files that are fetched once and checked against their SHA-256 at every use.
+
+use std::path::{Path, PathBuf};
+use std::{fs, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+use ureq::Agent;
+use ureq::tls::{RootCerts, TlsConfig};
+
+/// No file that the example needs comes near this size.
+const MAX_BYTES: u64 = 128 << 20;
+
+/// A folder of verified downloads.
+pub struct Cache {
+    folder: PathBuf,
+    /// `None` when offline.
+    agent: Option<Agent>,
+}
+
+impl Cache {
+    /// A cache that fetches what it lacks, and gives up on a server that is silent for `patience`.
+    pub fn online(folder: impl Into<PathBuf>, patience: Duration) -> Self {
+        let config = Agent::config_builder()
+            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+            .timeout_resolve(Some(patience))
+            .timeout_connect(Some(patience))
+            .timeout_per_read(Some(patience))
+            .build();
+        Self { folder: folder.into(), agent: Some(config.new_agent()) }
+    }
+
+    /// A cache that makes no request.
+    pub fn offline(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into(), agent: None }
+    }
+
+    /// Where the files are kept.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The path of the file `name`, fetched from `url` unless an intact copy is there already.
+    pub fn get(&self, name: &str, url: &str, sha256: &str) -> Result<PathBuf> {
+        let path = self.folder.join(name);
+        if fs::read(&path).is_ok_and(|bytes| checksum(&bytes) == sha256) {
+            return Ok(path);
+        }
+        let agent = self.agent.as_ref().with_context(|| {
+            format!("{} is missing or damaged, and --offline is set", path.display())
+        })?;
+        let bytes = agent
+            .get(url)
+            .call()
+            .and_then(|reply| reply.into_body().into_with_config().limit(MAX_BYTES).read_to_vec())
+            .with_context(|| format!("cannot download {url}"))?;
+        let found = checksum(&bytes);
+        ensure!(found == sha256, "{url} has the checksum {found}, not {sha256}");
+        support::write_atomic(&path, bytes)?;
+        Ok(path)
+    }
+}
+
+/// The SHA-256 of `bytes`, as `sha256sum` prints it.
+pub fn checksum(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,80 @@
+//! Folders as people lay them out.
+
+use std::fs;
+
+use mri_finetune::{Dataset, Preprocessing, run};
+
+use crate::common::{Workspace, assert_fails, head, save};
+
+/// Reads a folder in which each named file holds the image with that number.
+fn read(images: &[(&str, u64)], other_files: &[&str]) -> anyhow::Result<Dataset> {
+    let root = tempfile::tempdir().unwrap();
+    for (name, number) in images {
+        save(&head(*number), root.path().join(name));
+    }
+    for name in other_files {
+        support::write_atomic(root.path().join(name), "some text").unwrap();
+    }
+    Dataset::read(root.path(), &Preprocessing::default())
+}
+
+fn sizes(dataset: &Dataset) -> Vec<(&str, usize)> {
+    let counts = dataset.count(0..dataset.samples.len());
+    dataset.classes.iter().map(String::as_str).zip(counts).collect()
+}
+
+#[test]
+fn odd_names_and_clutter_change_nothing() {
+    let images =
+        [("腫瘍/a b.JPG", 0), ("腫瘍/deep/er.png", 1), ("sain é/no extension", 2), ("x.png", 3)];
+    let clutter = [
+        ".DS_Store",
+        "腫瘍/Thumbs.db",
+        "腫瘍/._a b.JPG",
+        "__MACOSX/腫瘍/a.jpg",
+        ".ipynb_checkpoints/a.png",
+        "sain é/notes.txt",
+    ];
+    let dataset = read(&images, &clutter).unwrap();
+    assert_eq!(sizes(&dataset), [("sain é", 1), ("腫瘍", 2)]);
+    let skipped: Vec<_> = dataset.skipped.iter().map(|path| path.file_name().unwrap()).collect();
+    assert_eq!(skipped, ["x.png", "notes.txt"]);
+}
+
+#[test]
+fn the_second_copy_in_kaggles_archive_counts_once() {
+    let mut images = vec![("no/1.jpg", 1), ("yes/1.jpg", 2), ("yes/twin.jpg", 2)];
+    images.extend([("copy/no/1.jpg", 1), ("copy/yes/1.jpg", 2), ("copy/yes/twin.jpg", 2)]);
+    assert_eq!(sizes(&read(&images, &[]).unwrap()), [("no", 1), ("yes", 2)]);
+    images.push(("copy/no/only here.jpg", 3));
+    assert_eq!(sizes(&read(&images, &[]).unwrap()), [("no", 2), ("yes", 2)]);
+}
+
+#[test]
+fn a_folder_around_the_classes_is_entered() {
+    let dataset = read(&[("archive/a/1.png", 1), ("archive/b/1.png", 2)], &["README"]).unwrap();
+    assert_eq!(sizes(&dataset), [("a", 1), ("b", 1)]);
+}
+
+#[test]
+fn each_fault_names_its_file_or_folder() {
+    let good = [("a/1.png", 1), ("b/1.png", 2)];
+    assert_fails(read(&good, &["a/bad.jpg", "b/scan.dcm"]), &["bad.jpg", "scan.dcm"]);
+    assert_fails(read(&good, &["empty/.keep"]), &["empty", "no image"]);
+    assert_fails(read(&good[..1], &[]), &["at least two"]);
+    let twice = [("a/first.png", 1), ("b/second.png", 1)];
+    assert_fails(read(&twice, &[]), &["two labels", "first.png", "second.png"]);
+    let nested =
+        [("train/a/1.png", 1), ("train/b/1.png", 2), ("test/a/1.png", 3), ("test/b/1.png", 4)];
+    assert_fails(read(&nested, &[]), &["unclear", "train"]);
+}
+
+#[test]
+fn a_named_folder_that_is_wrong_never_falls_back_to_phantoms() {
+    let workspace = Workspace::new(&["a", "b"], 3);
+    save(&head(0), workspace.path("data/lonely/1.png"));
+    assert_fails(run(&workspace.args("")), &["lonely", "too small"]);
+    fs::remove_dir_all(workspace.path("data")).unwrap();
+    assert_fails(run(&workspace.args("")), &["data", "not a folder"]);
+    assert!(!workspace.path("out").exists());
+}

@@ -1,0 +1,100 @@
+//! Decoding and cropping single images.
+
+use std::fs;
+
+use image::{DynamicImage, GrayImage, ImageBuffer, ImageFormat, Luma, Rgba};
+use mri_finetune::{Preprocessing, decode};
+use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+
+use crate::common::{assert_fails, fixture, head};
+
+/// The picture in the `ramp-*` fixtures, which Pillow wrote.
+fn ramp() -> GrayImage {
+    GrayImage::from_fn(24, 16, |x, y| [(40 + 4 * x + 6 * y) as u8].into())
+}
+
+fn encode(image: impl Into<DynamicImage>, format: ImageFormat) -> Vec<u8> {
+    let mut bytes = std::io::Cursor::new(Vec::new());
+    image.into().write_to(&mut bytes, format).unwrap();
+    bytes.into_inner()
+}
+
+fn decode_bytes(bytes: &[u8]) -> anyhow::Result<GrayImage> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("scan é.JPG");
+    fs::write(&path, bytes).unwrap();
+    decode(&path)
+}
+
+#[test]
+fn every_form_of_one_picture_decodes_alike() {
+    let grey = DynamicImage::from(ramp());
+    let deep = |white: u32| {
+        let sample = |x, y| Luma([(u32::from(ramp()[(x, y)].0[0]) * white / 255) as u16]);
+        ImageBuffer::from_fn(24, 16, sample)
+    };
+    let file = |name| fs::read(fixture(name)).unwrap();
+    for (name, bytes) in [
+        ("grey", encode(ramp(), ImageFormat::Png)),
+        ("rgb", encode(grey.to_rgb8(), ImageFormat::Bmp)),
+        ("alpha", encode(grey.to_rgba8(), ImageFormat::WebP)),
+        ("gif", encode(grey.to_rgba8(), ImageFormat::Gif)),
+        ("rgb, 16 bits", encode(grey.to_rgb16(), ImageFormat::Tiff)),
+        ("16 bits", encode(deep(0xffff), ImageFormat::Png)),
+        ("12 bits in 16", encode(deep(0xfff), ImageFormat::Tiff)),
+        ("8 bits in 16", encode(deep(0xff), ImageFormat::Png)),
+        ("data after the end", [encode(ramp(), ImageFormat::Jpeg), vec![0xff, 0xda, 1]].concat()),
+        ("palette", file("ramp-palette.png")),
+        ("cmyk jpeg", file("ramp-cmyk.jpg")),
+        ("cmyk tiff", file("ramp-cmyk.tiff")),
+        ("rotated", file("ramp-rotated.jpg")),
+    ] {
+        let image = decode_bytes(&bytes).unwrap_or_else(|error| panic!("{name}: {error:#}"));
+        assert_eq!(image.dimensions(), (24, 16), "{name}");
+        let error = image.iter().zip(ramp().iter()).map(|(a, b)| a.abs_diff(*b)).max().unwrap();
+        assert!(error <= 3, "{name} is off by {error}");
+    }
+}
+
+#[test]
+fn transparent_pixels_are_black_whatever_they_hide() {
+    let image = ImageBuffer::from_fn(2, 1, |x, _| Rgba([200u8, 200, 200, 255 * x as u8]));
+    assert_eq!(decode_bytes(&encode(image, ImageFormat::Png)).unwrap().into_raw(), [0, 200]);
+}
+
+#[test]
+fn a_corrupt_or_oversized_file_is_named() {
+    assert_fails(decode_bytes(b""), &["scan é.JPG", "not a JPEG"]);
+    assert_fails(decode_bytes(b"<html>404</html>"), &["scan é.JPG", "not a JPEG"]);
+    for format in [ImageFormat::Jpeg, ImageFormat::Png] {
+        let bytes = encode(head(0), format);
+        assert_fails(decode_bytes(&bytes[..bytes.len() / 2]), &["scan é.JPG"]);
+    }
+
+    let mut bitmap = encode(ramp(), ImageFormat::Bmp);
+    bitmap[18..26].copy_from_slice(&[10_000u32.to_le_bytes(), 6_000u32.to_le_bytes()].concat());
+    assert_fails(decode_bytes(&bitmap), &["scan é.JPG", "10000×6000", "50 megapixels"]);
+}
+
+#[test]
+fn a_file_cut_anywhere_is_refused_or_whole() {
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    for format in [ImageFormat::Jpeg, ImageFormat::Png, ImageFormat::Tiff, ImageFormat::Bmp] {
+        let bytes = encode(ramp(), format);
+        let whole = decode_bytes(&bytes).unwrap();
+        for _ in 0..40 {
+            let cut = decode_bytes(&bytes[..rng.random_range(0..bytes.len())]);
+            assert!(cut.ok().is_none_or(|image| image == whole), "{format:?}");
+        }
+    }
+}
+
+#[test]
+fn the_crop_drops_the_dark_border_and_survives_blank_images() {
+    let crop = |image: GrayImage| Preprocessing::default().crop(&image);
+    let inside = |x, y| (50..100).contains(&x) && (20..200).contains(&y);
+    let block = GrayImage::from_fn(224, 224, |x, y| [if inside(x, y) { 200 } else { 10 }].into());
+    assert_eq!(crop(block), GrayImage::from_pixel(128, 128, [200].into()));
+    assert_eq!(crop(GrayImage::new(300, 200)), GrayImage::new(128, 128));
+    assert_eq!(crop(GrayImage::new(1, 1)), GrayImage::new(128, 128));
+}

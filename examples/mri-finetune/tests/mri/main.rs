@@ -1,0 +1,11 @@
+//! Tests of the MRI example.
+
+mod common;
+mod download;
+mod folders;
+mod images;
+mod model;
+mod report;
+mod runs;
+mod server;
+mod splits;

@@ -1,0 +1,60 @@
+//! A loopback HTTP server that can misbehave.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+pub enum Reply {
+    Body(Vec<u8>),
+    Redirect(&'static str),
+    NotFound,
+    /// Promises more than it sends, and hangs up.
+    Truncated,
+    /// Promises more than it sends, and waits for the client to hang up.
+    Stalled,
+}
+
+pub struct Server {
+    pub url: String,
+    requests: Arc<Mutex<Vec<String>>>,
+}
+
+impl Server {
+    pub fn start(reply: impl Fn(&str) -> Reply + Send + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let requests = Arc::<Mutex<Vec<String>>>::default();
+        let log = requests.clone();
+        thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+                let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+                let path = request[0].split(' ').nth(1).unwrap();
+                log.lock().unwrap().push(path.to_owned());
+                // The client may be gone, which is no fault of the test.
+                answer(stream, reply(path)).ok();
+            }
+        });
+        Self { url, requests }
+    }
+
+    pub fn requests(&self) -> Vec<String> {
+        self.requests.lock().unwrap().clone()
+    }
+}
+
+fn answer(mut stream: TcpStream, reply: Reply) -> std::io::Result<()> {
+    let (status, length, body) = match &reply {
+        Reply::Body(body) => ("200 OK".to_owned(), body.len(), &body[..]),
+        Reply::Redirect(path) => (format!("302 Found\r\nLocation: {path}"), 0, &[][..]),
+        Reply::NotFound => ("404 Not Found".to_owned(), 0, &[][..]),
+        Reply::Truncated | Reply::Stalled => ("200 OK".to_owned(), 100, &b"part"[..]),
+    };
+    write!(stream, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n")?;
+    stream.write_all(body)?;
+    if let Reply::Stalled = reply {
+        stream.read_to_end(&mut Vec::new())?;
+    }
+    Ok(())
+}
