@@ -5,7 +5,11 @@
 
 use crate::raw::Raw;
 use burn::backend::ir::TensorId;
-use burn::backend::{Autodiff, BackendTensor, BackendTypes, Capture, DispatchTensorKind};
+use burn::backend::{
+    Autodiff, BackendTensor, BackendTypes, Capture, Dispatch, DispatchDevice, DispatchTensorKind,
+    set_default_dtypes,
+};
+use burn::tensor::{BoolDType, Device, FloatDType, IntDType};
 
 type Tracked = <Autodiff<Capture> as BackendTypes>::FloatTensorPrimitive;
 
@@ -24,6 +28,17 @@ pub(super) fn backward(loss: &Raw, leaves: &[Raw]) -> Vec<Option<TensorId>> {
     let loss = tracked(loss).filter(|loss| loss.is_tracked());
     let gradients = loss.map(|loss| loss.clone().backward());
     leaves.iter().map(|leaf| Some(tracked(leaf)?.grad(gradients.as_ref()?)?.id())).collect()
+}
+
+/// Sets a new capture device's default types, from inside one of its scopes.
+///
+/// Burn keeps them once for user code and once for the back end, where burn-autodiff looks when it
+/// makes masks and indices.
+pub(super) fn set_types(device: &Device, (float, int, bool): (FloatDType, IntDType, BoolDType)) {
+    let DispatchDevice::Capture(inner) = device.as_dispatch() else { unreachable!("it records") };
+    set_default_dtypes::<Dispatch>(device.as_dispatch(), float, int, bool)
+        .and_then(|()| set_default_dtypes::<Capture>(inner, float, int, bool))
+        .expect("a new capture device takes any default types");
 }
 
 fn tracked(tensor: &Raw) -> Option<&Tracked> {

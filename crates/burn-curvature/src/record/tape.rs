@@ -1,6 +1,6 @@
 //! One run of a user's code on Burn's capture device.
 
-use super::primitive::recorded_id;
+use super::primitive::{recorded_id, set_types};
 use super::{marker, panics};
 use crate::fields::{self, Field, Fields};
 use crate::graph::Source;
@@ -11,7 +11,7 @@ use burn::backend::ir::{OperationIr, TensorId};
 use burn::backend::ops::{BoolTensorOps, FloatTensorOps, IntTensorOps};
 use burn::backend::{Dispatch, TensorMetadata};
 use burn::module::Module;
-use burn::tensor::{DType, Device, DeviceConfig, TensorData};
+use burn::tensor::{DType, Device, TensorData};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, PoisonError};
 
@@ -132,10 +132,9 @@ fn idle_device(like: &Device) -> Device {
         return idle.swap_remove(position);
     }
     let device = Device::capture();
-    let config = DeviceConfig::new(Some(wanted.0), Some(wanted.1), Some(wanted.2));
-    // Outside a scope, a capture device cannot tell which types it supports.
+
     let configured = device.capture_scope(|scope| {
-        device.clone().configure(config).expect("a new capture device takes any default types");
+        set_types(&device, wanted);
         scope.complete([], [])
     });
     configured.expect("a new capture device is idle");

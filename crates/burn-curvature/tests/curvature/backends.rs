@@ -1,25 +1,35 @@
 //! The same product wherever it runs.
 
 use crate::models::{Mlp, ResNet, labelled};
-use crate::oracle::{Oracle, device};
-use burn::tensor::Device;
-use burn_curvature::Objective;
+use crate::oracle::{Oracle, curved, device, indices, seeded};
+use burn::module::Module;
+use burn::nn::attention::generate_autoregressive_mask;
+use burn::nn::transformer::{
+    TransformerEncoder, TransformerEncoderConfig, TransformerEncoderInput,
+};
+use burn::nn::{Embedding, EmbeddingConfig};
+use burn::tensor::{Device, Int, Tensor};
+use burn_curvature::{Batch, Objective};
 use support::Backend;
 
-fn check_mlp(other: &Device, rows: usize) {
-    let (model, batch) = (Mlp::new(&device()), labelled([rows, 4], &device()));
-    let there = labelled([rows, 4], other);
-    let objective = Objective::new(&Mlp::new(other), &there, Mlp::loss).unwrap();
-    let error = Oracle::new(&model, &batch, &Mlp::loss).error_of(&objective).unwrap();
+/// Checks what `make` gives on `other` against the oracle for what it gives on Flex.
+fn check<M: Module, B: Batch>(
+    make: impl Fn(&Device) -> (M, B),
+    loss: fn(&M, B) -> Tensor<1>,
+    other: &Device,
+) {
+    let (here, there) = (make(&device()), make(other));
+    let objective = Objective::new(&there.0, &there.1, loss).unwrap();
+    let error = Oracle::new(&here.0, &here.1, &loss).error_of(&objective).unwrap();
     assert!(error < 1e-4, "relative error {error:e}");
 }
 
+fn check_mlp(other: &Device, rows: usize) {
+    check(|device| (Mlp::new(device), labelled([rows, 4], device)), Mlp::loss, other);
+}
+
 fn check_resnet(other: &Device) {
-    let (model, batch) = (ResNet::new(&device()), labelled([4, 2, 6, 6], &device()));
-    let there = labelled([4, 2, 6, 6], other);
-    let objective = Objective::new(&ResNet::new(other), &there, ResNet::loss).unwrap();
-    let error = Oracle::new(&model, &batch, &ResNet::loss).error_of(&objective).unwrap();
-    assert!(error < 1e-4, "relative error {error:e}");
+    check(|device| (ResNet::new(device), labelled([4, 2, 6, 6], device)), ResNet::loss, other);
 }
 
 #[test]
@@ -39,6 +49,21 @@ fn gradient_checkpointing() {
 #[ignore = "needs a WGPU adapter"]
 fn wgpu_mlp_with_a_long_sum() {
     check_mlp(&Backend::Wgpu.device().unwrap().autodiff(), 4_201);
+}
+
+#[test]
+#[ignore = "needs a WGPU adapter"]
+fn wgpu_attention_with_masks_and_embeddings() {
+    let network = |device: &Device| {
+        let encoder = TransformerEncoderConfig::new(4, 4, 2, 1).with_dropout(0.0).init(device);
+        (seeded((EmbeddingConfig::new(5, 4).init(device), encoder)), indices([2, 3], 5, device))
+    };
+    let loss = |(table, encoder): &(Embedding, TransformerEncoder), tokens: Tensor<2, Int>| {
+        let mask = generate_autoregressive_mask(2, 3, &tokens.device());
+        let input = TransformerEncoderInput::new(table.forward(tokens)).mask_attn(mask);
+        curved(encoder.forward(input).clamp(-0.5, 0.5).max_dim(1))
+    };
+    check(network, loss, &Backend::Wgpu.device().unwrap().autodiff());
 }
 
 #[test]
