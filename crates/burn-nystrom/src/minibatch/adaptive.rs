@@ -3,11 +3,25 @@
 use burn::tensor::Tensor;
 
 use super::{NystromConfig, rates::Rates};
-use crate::Sketch;
+use crate::{Sketch, host};
 
 /// The damping is this over the learning rate, so that the rate times the curvature that is left
 /// along a sketched direction stays below it.
 pub(super) const STABILITY: f64 = 0.3;
+
+/// A rate times an eigenvalue that Adam bears undamped, with room to spare: at β₁ = 0.9 its
+/// iteration on a quadratic is stable up to 2(1 + β₁)/(1 − β₁) = 38.
+const CALM: f64 = 10.0;
+
+/// Early curvature changes fast, so an interval is no longer than the run before it, or than this.
+const FIRST_INTERVAL: usize = 4;
+
+/// The steps for which a sketch from step `sketched` serves, given its `sharpness`: the current
+/// rate times its top eigenvalue.
+pub(super) fn interval(config: &NystromConfig, sketched: usize, sharpness: f64) -> usize {
+    let calm = if sharpness < CALM { config.calm_refresh_interval } else { 0 };
+    config.refresh_interval.max(calm).min(sketched.max(FIRST_INTERVAL))
+}
 
 /// The running means of the gradient and of its square.
 #[derive(Clone)]
@@ -36,8 +50,8 @@ impl Moments {
 
     /// The diagonal D at this `step`, counted from 1, with the groups' rates in it.
     pub fn scaling(&self, config: &NystromConfig, rates: &Rates, step: usize) -> Tensor<1> {
-        let unbiased = self.second.clone() / weight(config.beta_2, step);
-        rates.scale((unbiased.sqrt() + config.epsilon).sqrt().recip())
+        let (denominator, factor) = self.denominator(config, step);
+        rates.scale((denominator / factor).sqrt().recip())
     }
 
     /// The step η·D(I + ηN/κ)⁻¹Dm̂ for the `rate` η, the `sketch` N and κ = [`STABILITY`].
@@ -49,10 +63,17 @@ impl Moments {
         rate: f64,
         sketch: &Sketch,
     ) -> Tensor<1> {
-        let scaling = self.scaling(config, rates, step);
-        let scaled = self.first.clone() * scaling.clone();
-        let damped = sketch.scale(scaled, |eigenvalue| 1.0 / (1.0 + rate * eigenvalue / STABILITY));
-        damped * scaling * (rate / weight(config.beta_1, step))
+        let (denominator, factor) = self.denominator(config, step);
+        let root = denominator.sqrt();
+        let scaled = rates.scale(self.first.clone() / root.clone());
+        let damped = damp(sketch, scaled, rate / STABILITY);
+        rates.scale(damped / root) * (rate * factor / weight(config.beta_1, step))
+    }
+
+    /// (√v̂ + ε) times a factor, and that factor. Leaving it in saves a pass over the weights.
+    fn denominator(&self, config: &NystromConfig, step: usize) -> (Tensor<1>, f64) {
+        let factor = weight(config.beta_2, step).sqrt();
+        (self.second.clone().sqrt() + f64::from(config.epsilon) * factor, factor)
     }
 
     /// The moments as if all past gradients had been `factor` times as large.
@@ -64,4 +85,18 @@ impl Moments {
 /// The total weight of `count` terms in a running mean that started from zero.
 fn weight(decay: f32, count: usize) -> f64 {
     1.0 - f64::from(decay).powf(count as f64)
+}
+
+/// (I + `strength`·N)⁻¹·`vector`.
+fn damp(sketch: &Sketch, vector: Tensor<1>, strength: f64) -> Tensor<1> {
+    let factor = |eigenvalue: f64| 1.0 / (1.0 + strength * eigenvalue);
+    match sketch.basis() {
+        // Mild factors survive one subtraction, which reads the basis half as often as `scale`.
+        Some(basis) if factor(sketch.eigenvalues()[0]) > 1e-4 => {
+            let changes = sketch.eigenvalues().iter().map(|&value| factor(value) - 1.0).collect();
+            let components = vector.clone().unsqueeze().matmul(basis.clone().transpose());
+            (components * host::row(changes, basis)).matmul(basis.clone()).squeeze_dim(0) + vector
+        }
+        _ => sketch.scale(vector, factor),
+    }
 }

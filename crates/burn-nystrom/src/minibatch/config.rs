@@ -15,7 +15,7 @@ pub enum UpdateRule {
     /// Adam's step, shortened along the directions that are too sharp for the learning rate.
     ///
     /// With Adam's moments m̂ and v̂ and its scaling D = (√v̂ + ε)^(−½), N is a sketch of DHD and
-    /// the step is −ηD(I + N/ρ)⁻¹Dm̂, where the damping ρ is a constant over η.
+    /// the step is −ηD(I + N/ρ)⁻¹Dm̂, where the damping ρ = 0.3/η.
     Adaptive,
     /// The published NSGD: N is a sketch of H and the step is −η(N + ρI)⁻¹g. Each new sketch sets
     /// the damping ρ from the gradient norm of the step before it.
@@ -44,6 +44,10 @@ pub struct NystromConfig {
     /// The steps from one sketch to the next. The adaptive rule starts with shorter intervals.
     #[config(default = 50)]
     pub refresh_interval: usize,
+    /// The interval to which the adaptive rule lengthens while the sketch shows that Adam's own
+    /// step would be stable, as it mostly is on classifiers.
+    #[config(default = 200)]
+    pub calm_refresh_interval: usize,
     /// The curvature matrix H that is sketched.
     #[config(default = "Matrix::Hessian")]
     pub matrix: Matrix,

@@ -1,15 +1,17 @@
 //! From a model and its gradients to the flat update, and back.
 
 use std::mem::take;
+use std::sync::Arc;
 
 use burn::lr_scheduler::module_lr_scheduler::ModuleLearningRate;
 use burn::module::{Module, Param, ParamGroup, ParamId};
 use burn::optim::{GradAdaptor, GradientsParams, ModuleOptimizer};
-use burn::tensor::{DType, Tensor};
-use burn_curvature::{Batch, Parameters};
+use burn::tensor::Tensor;
+use burn_curvature::Batch;
 
+use super::layout::{Signature, Survey};
 use super::update::{Nystrom, Request};
-use super::{batches::Batches, gradients::Gradients, layout::Layout, lock};
+use super::{batches::Batches, gradients::Gradients, lock};
 use super::{rates::Rates, report::PendingReport, statistics::Statistics};
 use crate::{Error, Result};
 
@@ -21,9 +23,10 @@ pub(super) const FLAT_ID: u64 = u64::from_be_bytes(*b"\0nystrom");
 pub(super) struct Driver {
     pub update: Nystrom,
     /// The groups that are left to other optimizers.
-    pub others: Vec<ParamGroup>,
+    others: Vec<ParamGroup>,
+    survey: Option<Arc<Survey>>,
     batches: Batches,
-    loss: Option<Tensor<1>>,
+    losses: Vec<Tensor<1>>,
     /// The running statistics from before the first of `batches`.
     statistics: Statistics,
 }
@@ -38,8 +41,8 @@ pub(super) struct Stepped<M> {
 
 impl Driver {
     pub fn new(update: Nystrom) -> Self {
-        let (others, batches, loss, statistics) = Default::default();
-        Self { update, others, batches, loss, statistics }
+        let (others, survey, batches, losses, statistics) = Default::default();
+        Self { update, others, survey, batches, losses, statistics }
     }
 
     /// Adds a batch to the next step. Call it before the forward pass.
@@ -60,12 +63,13 @@ impl Driver {
 
     /// Notes the loss of a watched batch.
     pub fn add_loss(&mut self, loss: Tensor<1>) {
-        let loss = loss.inner();
-        let loss = if loss.dtype() == DType::F64 { loss } else { loss.cast(DType::F32) }.sum();
-        self.loss = Some(match self.loss.take() {
-            Some(sum) => loss.to_device(&sum.device()).cast(sum.dtype()) + sum,
-            None => loss,
-        });
+        self.losses.push(loss.inner());
+    }
+
+    /// Leaves `group` to another optimizer.
+    pub fn leave(&mut self, group: ParamGroup) {
+        self.others.push(group);
+        self.survey = None;
     }
 
     /// Steps this optimizer's parameters. The watched batches are used up even if it fails.
@@ -92,7 +96,7 @@ impl Driver {
         model: &M,
         gradients: GradAdaptor,
     ) -> Result<Stepped<M>> {
-        let (batches, loss) = (take(&mut self.batches), self.loss.take());
+        let (batches, losses) = (take(&mut self.batches), take(&mut self.losses));
         let config = &self.update.config;
         config.validate()?;
         self.check_record()?;
@@ -100,14 +104,16 @@ impl Driver {
             return Err(Error::NoCurvature);
         }
 
-        let (layout, ids) = Layout::of(model, &self.others)?;
+        let signature = Signature::of(model)?;
+        let survey = match self.survey.take().filter(|survey| survey.signature == signature) {
+            Some(survey) => survey,
+            None => Arc::new(Survey::new(model, signature, &self.others)?),
+        };
+        self.survey = Some(survey.clone());
+        let parameters = &survey.parameters;
         let clipping = config.grad_clipping.as_ref().map(|clipping| clipping.init());
-        let gradients = Gradients::sort(model, gradients, &ids, batches.len(), clipping);
-        let group =
-            if self.others.is_empty() { ParamGroup::all() } else { ParamGroup::from_ids(ids) };
-        let parameters = Parameters::of(model, &group)?;
-        let rates = Rates::new(rates, &parameters, &gradients.unused)?;
-        let loss = loss.map(|loss| loss.to_device(parameters.device()));
+        let gradients = Gradients::sort(model, gradients, parameters, batches.len(), clipping);
+        let rates = Rates::new(rates, parameters, &gradients.unused)?;
 
         let id = ParamId::from(FLAT_ID);
         let flat = Param::initialized(id, parameters.read(model).autodiff());
@@ -116,9 +122,9 @@ impl Driver {
         drop(gradients.own);
 
         let rate = rates.largest;
-        let request = Request { layout, parameters: parameters.clone(), rates, batches, loss };
+        let request = Request { survey: survey.clone(), rates, batches, losses };
         lock(&self.update.exchange).request = Some(request);
-        let weights = optimizer.step(rate, flat, gradient).into_value().inner();
+        let weights = optimizer.step(rate, flat, gradient).into_value();
         let outcome = lock(&self.update.exchange).outcome.take();
         let report = outcome.expect("the flat parameter's group holds the update")?;
         let model = parameters.write(model.clone(), weights);

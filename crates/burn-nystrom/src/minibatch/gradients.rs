@@ -6,6 +6,7 @@ use burn::grad_clipping::GradientClipping;
 use burn::module::{Module, ModuleVisitor, Param, ParamId};
 use burn::optim::{GradAdaptor, GradientsParams};
 use burn::tensor::Tensor;
+use burn_curvature::Parameters;
 
 /// Gradients summed over devices, each on the device of its parameter.
 pub(super) struct Gradients {
@@ -22,11 +23,11 @@ impl Gradients {
     pub fn sort(
         model: &impl Module,
         source: GradAdaptor,
-        own: &[ParamId],
+        own: &Parameters,
         batches: usize,
         clipping: Option<GradientClipping>,
     ) -> Self {
-        let unused = own.iter().copied().collect();
+        let unused = own.slots().iter().map(|slot| slot.id).collect();
         let sorted = Self { own: GradientsParams::new(), others: GradientsParams::new(), unused };
         let mut sorter = Sorter { source, batches, clipping, sorted };
         model.visit(&mut sorter);
@@ -46,8 +47,10 @@ impl ModuleVisitor for Sorter {
         if !param.is_require_grad() {
             return;
         }
-        let Some((gradient, _)) = self.source.remove::<D>(param.id) else { return };
-        let mut gradient = gradient.inner().to_device(&param.device().inner());
+        let Some((mut gradient, device)) = self.source.remove::<D>(param.id) else { return };
+        if device != param.device() {
+            gradient = gradient.to_device(&param.device().inner());
+        }
         if !self.sorted.unused.remove(&param.id) {
             return self.sorted.others.register(param.id, gradient);
         }

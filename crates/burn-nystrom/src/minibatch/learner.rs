@@ -13,7 +13,7 @@ use burn_curvature::Batch;
 
 use super::driver::{Driver, Stepped};
 use super::metric::{Diagnostic, Event, NystromMetric};
-use super::{NystromOptimizer, StepReport, layout::Layout, lock};
+use super::{NystromOptimizer, StepReport, layout::Signature, lock};
 use crate::Error;
 
 /// So many skipped steps in a row stop the run: the fault is then not in a batch.
@@ -130,7 +130,7 @@ where
 
     fn step(&self, batch: Self::Input) -> TrainOutput<Self::Output> {
         // Under DDP the backward pass would already wait for the other devices.
-        if let Err(error) = Layout::of(&self.model, &[]) {
+        if let Err(error) = Signature::of(&self.model) {
             panic!("{error}");
         }
         let loss = self.loss.clone();

@@ -69,7 +69,7 @@ impl NystromOptimizer {
         let flat = ParamGroup::from_ids(vec![FLAT_ID.into()]);
         self.optimizer = (self.optimizer.with_group(group.clone(), optimizer, grad_clipping))
             .with_group(flat, Strict(self.driver.update.clone()), None);
-        self.driver.others.push(group);
+        self.driver.leave(group);
         self
     }
 

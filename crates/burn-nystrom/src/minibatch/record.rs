@@ -1,6 +1,7 @@
 //! The state as Burn's optimizer records hold it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use burn::optim::{DynOptimizer, DynState, LearningRate, RecordState, StateSink, StateSource};
 use burn::tensor::{Device, Tensor, TensorData, kind::BridgeTensor};
@@ -11,7 +12,8 @@ use crate::{Error, Result, Sketch};
 
 /// The version of the saved state. Any change to the names below or their meaning raises it.
 const VERSION: u64 = 1;
-const NUMBERS: [&str; 6] = ["steps", "due", "gradient_norm", "damping", "distance", "progress"];
+const NUMBERS: [&str; 6] =
+    ["steps", "sketched", "gradient_norm", "damping", "distance", "progress"];
 const ARRAYS: [&str; 6] = ["eigenvalues", "basis", "moment_1", "moment_2", "drift", "origin"];
 
 /// The state of [`Nystrom`]: the sketch, the moments, the counters and the model's layout.
@@ -28,7 +30,7 @@ enum Place {
 
 #[derive(Clone)]
 struct Record {
-    layout: Layout,
+    layout: Arc<Layout>,
     numbers: [f64; NUMBERS.len()],
     arrays: BTreeMap<&'static str, TensorData>,
 }
@@ -69,7 +71,7 @@ impl NystromState {
             let bytes = source.take_tensor(prefix, name).ok_or_else(|| damaged(name))?;
             String::from_utf8(bytes.as_bytes().to_vec()).map_err(|_| damaged(name))
         };
-        let layout = Layout { tensors: text("tensors")?, trained: text("trained")? };
+        let layout = Arc::new(Layout { tensors: text("tensors")?, trained: text("trained")? });
         let mut numbers = [0.0; NUMBERS.len()];
         for (number, name) in numbers.iter_mut().zip(NUMBERS) {
             let value = source.take_scalar(prefix, name).and_then(|it| f64::try_from(it).ok());
@@ -99,7 +101,7 @@ impl Record {
             (&state.sketch, state.moments.as_ref(), state.distance.as_ref());
         let numbers = [
             state.steps as f64,
-            state.due as f64,
+            state.sketched as f64,
             state.gradient_norm,
             state.damping,
             distance.map_or(0.0, |it| it.estimate),
@@ -118,7 +120,7 @@ impl Record {
     }
 
     fn upload(&self, parameters: &Parameters) -> Result<State> {
-        let [steps, due, gradient_norm, damping, estimate, progress] = self.numbers;
+        let [steps, sketched, gradient_norm, damping, estimate, progress] = self.numbers;
         let vector = |name| self.tensor(name, [parameters.dim()], parameters);
         let eigenvalues = self.arrays.get("eigenvalues").map(TensorData::try_to_vec::<f64>);
         let eigenvalues =
@@ -129,10 +131,10 @@ impl Record {
         Ok(State {
             layout: self.layout.clone(),
             steps: steps as usize,
-            due: due as usize,
+            sketched: sketched as usize,
             gradient_norm,
             damping,
-            sketch: Sketch::from_parts(basis, eigenvalues)?,
+            sketch: Sketch::from_parts(basis, eigenvalues).map_err(|_| damaged("basis"))?,
             moments: moments.map(|(first, second)| Moments { first, second }),
             distance: distance.map(|(drift, origin)| Distance {
                 estimate,

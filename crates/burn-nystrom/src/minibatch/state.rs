@@ -1,17 +1,20 @@
 //! What the optimizer remembers between steps.
 
+use std::sync::Arc;
+
+use super::adaptive::{Moments, interval};
 use super::{NystromConfig, UpdateRule};
-use super::{adaptive::Moments, distance::Distance, layout::Layout};
+use super::{distance::Distance, layout::Layout};
 use crate::{Error, Result, Sketch};
 
 /// The state on the model's device. No tensor in it is on an autodiff graph.
 #[derive(Clone, Default)]
 pub(super) struct State {
-    pub layout: Layout,
+    pub layout: Arc<Layout>,
     /// The steps taken. With the seed, it also decides the next random draws.
     pub steps: usize,
-    /// The value of `steps` from which a new sketch is due.
-    pub due: usize,
+    /// The step that took the sketch, counted from 1.
+    pub sketched: usize,
     /// The gradient norm of the last step.
     pub gradient_norm: f64,
     /// The damping of the last step.
@@ -22,6 +25,19 @@ pub(super) struct State {
 }
 
 impl State {
+    /// Whether the next step, at this `rate`, takes a new sketch.
+    pub fn is_due(&self, config: &NystromConfig, rate: f64) -> bool {
+        let interval = match config.rule {
+            UpdateRule::Adaptive => interval(config, self.sketched, rate * self.top_eigenvalue()),
+            UpdateRule::Nsgd(_) => config.refresh_interval,
+        };
+        self.steps == 0 || self.steps + 1 >= self.sketched.saturating_add(interval)
+    }
+
+    pub fn top_eigenvalue(&self) -> f64 {
+        self.sketch.eigenvalues().first().copied().unwrap_or(0.0)
+    }
+
     /// Refuses a state that was made under another update rule.
     pub fn check(&self, config: &NystromConfig) -> Result<()> {
         let name = |adaptive, automatic| match (adaptive, automatic) {

@@ -5,19 +5,15 @@ use std::sync::{Arc, Mutex};
 use burn::module::ParamGroup;
 use burn::optim::{LearningRate, Optimizer};
 use burn::tensor::{Device, Tensor};
-use burn_curvature::{ObjectiveConfig, Parameters};
+use burn_curvature::ObjectiveConfig;
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
 
 use super::adaptive::{Moments, STABILITY};
 use super::batches::{BatchCurvature, Batches};
 use super::report::{PendingReport, StepReport};
 use super::{NystromConfig, NystromState, UpdateRule, lock};
-use super::{distance::Distance, layout::Layout, rates::Rates, state::State};
+use super::{distance::Distance, layout::Survey, rates::Rates, state::State};
 use crate::{Error, Result, Sketch, host};
-
-/// The adaptive rule's first refresh interval. Early curvature changes fast, so each interval is
-/// at most as long as the run before it.
-const FIRST_INTERVAL: usize = 4;
 
 /// The mini-batch update of all trained weights at once, as a Burn [`Optimizer`].
 ///
@@ -43,12 +39,11 @@ pub(super) struct Exchange {
 
 /// Everything that a step needs besides the weights, the gradient and the state.
 pub(super) struct Request {
-    pub layout: Layout,
-    pub parameters: Parameters,
+    pub survey: Arc<Survey>,
     pub rates: Rates,
     pub batches: Batches,
-    /// The sum of the batches' losses, where it is known.
-    pub loss: Option<Tensor<1>>,
+    /// The batches' losses. Under a `Learner` there are none, for they go to its metrics alone.
+    pub losses: Vec<Tensor<1>>,
 }
 
 /// The results of all that can fail in a step, which leave the state untouched.
@@ -57,6 +52,7 @@ struct Measurement {
     gradient: Tensor<1>,
     squares: Tensor<1>,
     gradient_norm: f64,
+    rate: f64,
     sketch: Option<Sketch>,
     products: usize,
     /// The automatic rate before and after this gradient.
@@ -75,11 +71,12 @@ impl Optimizer for Nystrom {
     ) -> (Tensor<D>, Option<NystromState>) {
         let request = lock(&self.exchange).request.take();
         let request = request.unwrap_or_else(|| panic!("{}", Error::NoCurvature));
-        let (shape, dim) = (tensor.shape(), request.parameters.dim());
-        let mut weights = tensor.reshape([dim]);
+        // Requests come with the flat parameter alone, so this only tells the compiler its rank.
+        let [mut weights, gradient] =
+            [tensor, grad].map(|it| Tensor::from_bridge(it.into_bridge()));
 
         let outcome = self.resume(kept.as_ref(), &request).and_then(|mut state| {
-            let measured = self.measure(&request, &state, &weights, grad.reshape([dim]))?;
+            let measured = self.measure(&request, &state, &weights, gradient)?;
             // Nothing fails from here on. Without the old handles, the moments change in place.
             drop(kept.take());
             let pending = self.advance(request, &mut state, &weights, measured);
@@ -90,7 +87,7 @@ impl Optimizer for Nystrom {
             weights = weights - pending.step.clone();
         }
         lock(&self.exchange).outcome = Some(outcome);
-        (weights.reshape(shape), kept)
+        (Tensor::from_bridge(weights.into_bridge()), kept)
     }
 
     /// The state follows the weights at the start of each step, where failing is possible.
@@ -107,11 +104,11 @@ impl Nystrom {
     /// The state to go on from. It starts afresh when layers were frozen or unfrozen.
     fn resume(&self, kept: Option<&NystromState>, request: &Request) -> Result<State> {
         let Some(kept) = kept else { return Ok(State::default()) };
-        kept.layout().check(&request.layout)?;
-        if kept.layout().trained != request.layout.trained {
+        kept.layout().check(&request.survey.layout)?;
+        if kept.layout().trained != request.survey.layout.trained {
             return Ok(State::default());
         }
-        let state = kept.on_device(&request.parameters)?;
+        let state = kept.on_device(&request.survey.parameters)?;
         state.check(&self.config)?;
         Ok(state)
     }
@@ -128,36 +125,41 @@ impl Nystrom {
             gradient = gradient + weights.clone() * config.penalty();
         }
         let squares = gradient.clone().square();
-        let loss = request.loss.clone().map(|loss| loss.cast(weights.dtype()));
-        let sums = [squares.clone().sum()].into_iter().chain(loss);
+        let (device, dtype) = (request.survey.parameters.device(), weights.dtype());
+        let losses = request.losses.iter().map(|loss| match loss.device() == *device {
+            true if loss.dtype() == dtype => loss.clone(),
+            _ => loss.clone().to_device(device).cast(dtype),
+        });
+        let sums = [squares.clone().sum()].into_iter().chain(losses);
         let sums = host::read(Tensor::cat(sums.collect(), 0))?;
-        let loss = sums.get(1).map_or(0.0, |sum| sum / request.batches.len() as f64);
+        let loss = sums[1..].iter().sum::<f64>() / request.batches.len() as f64;
         for (name, value) in [("the loss", loss), ("the gradient", sums[0])] {
             if !value.is_finite() {
                 return Err(Error::NotFinite(name));
             }
         }
 
+        let (mut rate, mut distance) = (request.rates.largest, None);
+        if config.automatic_rate {
+            let last = state.distance.clone().unwrap_or_else(|| Distance::new(weights));
+            let next = last.advance(weights, &gradient, rate, config.beta_2)?;
+            rate *= last.estimate;
+            distance = Some((last.estimate, next));
+        }
+
         let (mut sketch, mut products) = (None, 0);
-        if state.steps >= state.due {
+        if state.is_due(config, rate) {
+            let size = config.sketch.products(request.survey.parameters.dim(), dtype)?;
+            products = size * request.batches.len();
             let scaling = (config.rule == UpdateRule::Adaptive).then(|| {
                 let last = state.moments.clone();
                 let moments = Moments::advance(last, config, gradient.clone(), squares.clone());
                 moments.scaling(config, &request.rates, state.steps + 1)
             });
-            let size = config.sketch.products(request.parameters.dim(), weights.dtype())?;
-            products = size * request.batches.len();
             sketch = Some(self.sketch(request, state, scaling)?);
         }
-
-        let mut distance = None;
-        if config.automatic_rate {
-            let last = state.distance.clone().unwrap_or_else(|| Distance::new(weights));
-            let next = last.advance(weights, &gradient, request.rates.largest, config.beta_2)?;
-            distance = Some((last.estimate, next));
-        }
         let gradient_norm = sums[0].sqrt();
-        Ok(Measurement { loss, gradient, squares, gradient_norm, sketch, products, distance })
+        Ok(Measurement { loss, gradient, squares, gradient_norm, rate, sketch, products, distance })
     }
 
     fn sketch(
@@ -169,7 +171,7 @@ impl Nystrom {
         let config = &*self.config;
         let mut random = ChaCha8Rng::seed_from_u64(config.seed);
         random.set_stream(state.steps as u64);
-        let ids = request.parameters.slots().iter().map(|slot| slot.id).collect();
+        let ids = request.survey.parameters.slots().iter().map(|slot| slot.id).collect();
         let curvature = BatchCurvature {
             batches: &request.batches,
             config: ObjectiveConfig::new()
@@ -177,7 +179,7 @@ impl Nystrom {
                 .with_method(config.method)
                 .with_group(ParamGroup::from_ids(ids))
                 .with_seed(random.next_u64()),
-            parameters: &request.parameters,
+            parameters: &request.survey.parameters,
             penalty: config.penalty(),
             scaling,
         };
@@ -193,21 +195,24 @@ impl Nystrom {
         measured: Measurement,
     ) -> PendingReport {
         let (config, rates) = (&*self.config, &request.rates);
-        let Measurement { loss, gradient, squares, gradient_norm, sketch, products, distance } =
-            measured;
-        let rate = rates.largest * distance.as_ref().map_or(1.0, |(estimate, _)| *estimate);
+        let Measurement {
+            loss,
+            gradient,
+            squares,
+            gradient_norm,
+            rate,
+            sketch,
+            products,
+            distance,
+        } = measured;
         state.steps += 1;
 
         if let Some(sketch) = sketch {
-            let mut interval = config.refresh_interval;
-            match config.rule {
-                UpdateRule::Adaptive => interval = interval.min(state.steps.max(FIRST_INTERVAL)),
-                UpdateRule::Nsgd(damping) => {
-                    let norm = if state.steps > 1 { state.gradient_norm } else { gradient_norm };
-                    state.damping = damping.at(norm);
-                }
+            if let UpdateRule::Nsgd(damping) = config.rule {
+                let norm = if state.steps > 1 { state.gradient_norm } else { gradient_norm };
+                state.damping = damping.at(norm);
             }
-            state.due = (state.steps - 1).saturating_add(interval);
+            state.sketched = state.steps;
             state.sketch = sketch;
         }
 
@@ -235,7 +240,7 @@ impl Nystrom {
 
         state.distance = distance.map(|(_, next)| next);
         state.gradient_norm = gradient_norm;
-        state.layout = request.layout;
+        state.layout = request.survey.layout.clone();
         let report = StepReport {
             step: state.steps,
             loss,
@@ -243,7 +248,7 @@ impl Nystrom {
             rate,
             damping: state.damping,
             rank: state.sketch.rank(),
-            top_eigenvalue: state.sketch.eigenvalues().first().copied().unwrap_or(0.0),
+            top_eigenvalue: state.top_eigenvalue(),
             step_length: f64::NAN,
             gradients: request.batches.len(),
             products,
