@@ -4,5 +4,6 @@ mod catalogue;
 mod full_batch_faults;
 mod full_batch_models;
 mod full_batch_reports;
+mod minibatch;
 mod presets;
 mod sketch;

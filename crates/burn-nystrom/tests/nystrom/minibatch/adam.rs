@@ -1,0 +1,127 @@
+//! Settings and groups mean what they mean to Burn's optimizers.
+
+use burn::grad_clipping::GradientClippingConfig;
+use burn::lr_scheduler::linear::LinearLrSchedulerConfig;
+use burn::module::ParamGroup;
+use burn::optim::{AdamConfig, AdamWConfig, GradientsAccumulator, ModuleOptimizer};
+use burn::optim::{MultiGradientsParams, SgdConfig, decay::WeightDecayConfig};
+
+use super::*;
+
+fn sketch_off() -> NystromConfig {
+    with_size(NystromConfig::new(), 0)
+}
+
+/// Trains with both under a decaying rate, with a constant one for the head.
+#[track_caller]
+fn assert_same_path(mut ours: NystromOptimizer, mut burns: ModuleOptimizer) {
+    let schedule = LinearLrSchedulerConfig::new(RATE, 0.0, 12).init().unwrap();
+    let mut schedule = schedule.with_group(ParamGroup::from_predicate("head"), 0.01);
+    let (mut found, mut expected) = (Mlp::new(), Mlp::new());
+    for seed in 0..14 {
+        let rates = schedule.step();
+        let loss = ours.forward(&found, rows(seed), Mlp::loss);
+        let grads = GradientsParams::from_grads(loss.backward(), &found);
+        found = ours.step(rates.clone(), &found, grads).unwrap();
+        let grads = GradientsParams::from_grads(expected.loss(rows(seed)).backward(), &expected);
+        expected = burns.step(rates, expected, grads);
+    }
+    assert_close(&found, &expected, 1e-5);
+}
+
+#[test]
+fn without_a_sketch_it_is_adam_with_its_settings_schedules_and_group_rates() {
+    assert_same_path(sketch_off().init(), AdamConfig::new().init());
+    assert_same_path(
+        sketch_off().with_beta_1(0.5).with_beta_2(0.9).with_epsilon(0.1).init(),
+        AdamConfig::new().with_beta_1(0.5).with_beta_2(0.9).with_epsilon(0.1).init(),
+    );
+}
+
+#[test]
+fn clipping_comes_before_the_penalty_and_acts_on_each_tensor() {
+    for clipping in [GradientClippingConfig::Norm(0.2), GradientClippingConfig::Value(0.1)] {
+        let (clipping, decay) = (Some(clipping), Some(WeightDecayConfig::new(0.1)));
+        assert_same_path(
+            sketch_off()
+                .with_grad_clipping(clipping.clone())
+                .with_weight_decay(decay.clone())
+                .init(),
+            AdamConfig::new().with_grad_clipping(clipping).with_weight_decay(decay).init(),
+        );
+    }
+}
+
+#[test]
+fn decoupled_weight_decay_is_adamws() {
+    assert_same_path(
+        sketch_off().with_decoupled_weight_decay(0.5).init(),
+        AdamWConfig::new().with_weight_decay(0.5).init(),
+    );
+}
+
+#[test]
+fn a_group_can_be_left_to_another_optimizer() {
+    // This group would also match the parameter under which the flat state is kept.
+    let group = ParamGroup::all().exclude(ParamGroup::from_predicate("hidden"));
+    assert_same_path(
+        sketch_off().init().with_group(group.clone(), SgdConfig::new().build(), None),
+        AdamConfig::new().init().with_group(group.clone(), SgdConfig::new().build(), None),
+    );
+
+    let mut optimizer = with_size(NystromConfig::nsgd(), 100).init().with_group(
+        group,
+        SgdConfig::new().build(),
+        None,
+    );
+    train(&mut optimizer, Mlp::new(), Mlp::loss, 0..1);
+    assert_eq!(optimizer.report().unwrap().products, 16, "the hidden layer alone is sketched");
+}
+
+#[test]
+fn the_penalty_is_in_the_curvature_as_if_it_were_in_the_loss() {
+    fn penalized(model: &Mlp, rows: Rows) -> Tensor<1> {
+        let squares = |layer: &Linear| {
+            layer.weight.val().square().sum() + layer.bias.as_ref().unwrap().val().square().sum()
+        };
+        model.loss(rows) + (squares(&model.hidden) + squares(&model.head)) * 0.25
+    }
+    for config in configs() {
+        let expected = train(&mut config.init(), Mlp::new(), penalized, 0..6);
+        let config = config.with_weight_decay(Some(WeightDecayConfig::new(0.5)));
+        assert_close(&train(&mut config.init(), Mlp::new(), Mlp::loss, 0..6), &expected, 1e-4);
+    }
+}
+
+#[test]
+fn four_micro_batches_step_as_one_large_batch_does() {
+    for config in configs() {
+        let config = config.with_grad_clipping(Some(GradientClippingConfig::Norm(0.5)));
+        let mut whole = config.init();
+        let expected = train(&mut whole, Mlp::new(), Mlp::loss, 0..5);
+        for several_devices in [false, true] {
+            let (mut optimizer, mut model) = (config.init(), Mlp::new());
+            for (inputs, targets) in (0..5).map(rows) {
+                let mut sum = GradientsAccumulator::new();
+                let mut parts = MultiGradientsParams::default();
+                for batch in inputs.chunk(4, 0).into_iter().zip(targets.chunk(4, 0)) {
+                    let loss = optimizer.forward(&model, batch, Mlp::loss);
+                    let grads = GradientsParams::from_grads(loss.backward(), &model);
+                    if several_devices {
+                        parts.grads.push((grads, device()));
+                    } else {
+                        sum.accumulate(&model, grads);
+                    }
+                }
+                model = match several_devices {
+                    true => optimizer.step(RATE, &model, parts).unwrap(),
+                    false => optimizer.step(RATE, &model, sum.grads()).unwrap(),
+                };
+            }
+            assert_close(&model, &expected, 1e-4);
+            let (report, large) = (optimizer.report().unwrap(), whole.report().unwrap());
+            assert_eq!((report.gradients, report.products), (4, 4 * large.products));
+            assert!((report.loss / large.loss - 1.0).abs() < 1e-4);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The mini-batch optimizer, and what its tests share.
+
+mod adam;
+mod faults;
+mod formula;
+#[cfg(feature = "train")]
+mod learner;
+mod models;
+mod state;
+
+use std::process::Command;
+
+use burn::module::{Module, ModuleVisitor, Param};
+use burn::nn::Linear;
+use burn::optim::GradientsParams;
+use burn::tensor::{DType, Device, Tensor};
+use burn_curvature::Batch;
+use burn_nystrom::{NystromConfig, NystromOptimizer, Result, SketchSize};
+use faer::Col;
+
+use crate::catalogue::{Rows, column, device, gaussian, relative_error, tensor};
+
+const RATE: f64 = 0.05;
+
+/// A 3-4-1 tanh network: 21 parameters.
+#[derive(Module, Debug)]
+struct Mlp {
+    hidden: Linear,
+    head: Linear,
+}
+
+impl Mlp {
+    fn new() -> Self {
+        Self::on(&device(), DType::F32)
+    }
+
+    fn on(device: &Device, dtype: DType) -> Self {
+        Self { hidden: linear([3, 4], device, dtype), head: linear([4, 1], device, dtype) }
+    }
+
+    fn forward(&self, inputs: Tensor<2>) -> Tensor<2> {
+        self.head.forward(self.hidden.forward(inputs).tanh())
+    }
+
+    fn loss(&self, (inputs, targets): Rows) -> Tensor<1> {
+        squared_error(self.forward(inputs), targets)
+    }
+}
+
+/// A layer whose weights depend on its shape alone, for tests run side by side on one generator.
+fn linear([inputs, outputs]: [usize; 2], device: &Device, dtype: DType) -> Linear {
+    let draw = |rows, seed| tensor(&(gaussian(rows, outputs, seed) * 0.5), device, dtype);
+    Linear {
+        weight: Param::from_tensor(draw(inputs, 1)),
+        bias: Some(Param::from_tensor(draw(1, 2).squeeze_dim(0))),
+    }
+}
+
+fn squared_error(outputs: Tensor<2>, targets: Tensor<2>) -> Tensor<1> {
+    (outputs - targets).square().mean()
+}
+
+/// Sixteen rows of y = sin(x₁ + x₂ + x₃), which `seed` decides.
+fn rows_on(seed: u64, device: &Device, dtype: DType) -> Rows {
+    let inputs = tensor(&gaussian(16, 3, 100 + seed), device, dtype);
+    (inputs.clone(), inputs.sum_dim(1).sin())
+}
+
+fn rows(seed: u64) -> Rows {
+    rows_on(seed, &device(), DType::F32)
+}
+
+fn with_size(config: NystromConfig, size: usize) -> NystromConfig {
+    let sketch = config.sketch.with_size(SketchSize::Count(size));
+    config.with_sketch(sketch)
+}
+
+fn every(steps: usize, config: NystromConfig) -> NystromConfig {
+    config.with_refresh_interval(steps).with_calm_refresh_interval(steps)
+}
+
+/// The default, the default with an automatic rate, and NSGD, each with a refresh every few steps.
+fn configs() -> [NystromConfig; 3] {
+    [NystromConfig::new(), NystromConfig::new().with_automatic_rate(true), NystromConfig::nsgd()]
+        .map(|config| every(4, with_size(config, 6)))
+}
+
+fn try_step<M: Module + 'static, B: Batch + Send + 'static>(
+    optimizer: &mut NystromOptimizer,
+    (model, batch): (&M, B),
+    loss: impl Fn(&M, B) -> Tensor<1> + Clone + Send + 'static,
+    rate: f64,
+) -> Result<M> {
+    let loss = optimizer.forward(model, batch, loss);
+    optimizer.step(rate, model, GradientsParams::from_grads(loss.backward(), model))
+}
+
+/// One step on the `rows` of each of `seeds`.
+fn train<M: Module + 'static>(
+    optimizer: &mut NystromOptimizer,
+    model: M,
+    loss: fn(&M, Rows) -> Tensor<1>,
+    seeds: std::ops::Range<u64>,
+) -> M {
+    seeds.fold(model, |model, seed| try_step(optimizer, (&model, rows(seed)), loss, RATE).unwrap())
+}
+
+/// Every float of `model`, with frozen weights and running statistics.
+fn values(model: &impl Module) -> Col<f64> {
+    struct Collector(Vec<f64>);
+    impl ModuleVisitor for Collector {
+        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+            self.0.extend(column(param.val()).iter());
+        }
+    }
+    let mut collector = Collector(Vec::new());
+    model.valid().visit(&mut collector);
+    collector.0.into_iter().collect()
+}
+
+#[track_caller]
+fn assert_close(found: &impl Module, expected: &impl Module, tolerance: f64) {
+    let error = relative_error(&values(found), &values(expected));
+    assert!(error <= tolerance, "the weights differ by {error:e}");
+}
+
+/// In a process that [`spawn`] started, the text that it was given.
+fn argument() -> Option<String> {
+    std::env::var("NYSTROM_TEST_ARGUMENT").ok()
+}
+
+/// Runs the current test again, alone in a new process that can find no Vulkan driver.
+fn spawn(argument: &str) {
+    let output = Command::new(std::env::current_exe().unwrap())
+        .args([std::thread::current().name().unwrap(), "--exact"])
+        .env("NYSTROM_TEST_ARGUMENT", argument)
+        .env("VK_DRIVER_FILES", "none")
+        .output()
+        .unwrap();
+    let log = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && log.contains("1 passed"), "{log}");
+}
