@@ -9,16 +9,16 @@ use support::{Table, median};
 
 use crate::run::{Outcome, Plan};
 
-const ROWS: usize = 4096;
-const BATCH_SIZE: usize = 64;
+const ROWS: usize = 8192;
+const BATCH_SIZE: usize = 128;
 
 /// Prints Adam at its best rate beside this project's optimizer at the same rate.
 pub fn compare(task: Task, suite: Suite, seeds: u64, device: &Device) -> Result<()> {
     let bench = Bench { problem: Problem::new(task, suite, ROWS, device), seeds };
     let epochs = match task {
         Task::Logistic | Task::Mlp => 20,
-        Task::Cnn => 10,
-        Task::Regression => 60,
+        Task::Cnn => 6,
+        Task::Regression => 30,
     };
     let steps = epochs * ROWS / BATCH_SIZE;
     let adam = bench.tune(Plan { nystrom: None, rate: 0.01, steps, batch_size: BATCH_SIZE })?;

@@ -16,7 +16,7 @@ const SIZES: [usize; 3] = [4, 8, 16];
 
 /// The documented bound on the peak beyond Adam's, in vectors as long as the weights.
 fn bound(size: usize) -> f64 {
-    (6 * size + 8) as f64
+    (4 * size + 10) as f64
 }
 
 fn problem() -> Problem {
@@ -27,7 +27,7 @@ fn problem() -> Problem {
 /// Prints this process's peak after two sketches with optimizer `index`, where Adam is 0.
 pub fn measure(index: usize) -> Result<()> {
     let nystrom = index.checked_sub(1).and_then(|index| SIZES.get(index)).map(|&size| {
-        let config = NystromConfig::new().with_refresh_interval(2);
+        let config = NystromConfig::new().with_refresh_interval(2).with_calm_refresh_interval(2);
         config.clone().with_sketch(config.sketch.with_size(SketchSize::Count(size)))
     });
     Plan { nystrom, rate: 1e-4, steps: 4, batch_size: 32 }.run(&problem(), 0)?;
