@@ -2,6 +2,13 @@
 //!
 //! A [`Sketch`] approximates the curvature of a loss from a few exact Hessian-vector products.
 //! The optimizers damp it and step along its inverse.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Minimize a loss over all the data, with no settings | [`minimize()`] |
+//! | Add a budget or an observer, or run the published NGD, NGD1 and NGD2 | [`MinimizerConfig`] |
+//! | Train on mini-batches in place of Adam, or run the published NSGD | [`NystromConfig`] |
+//! | Approximate any symmetric operator | [`SketchConfig`] |
 
 mod damping;
 mod error;
@@ -21,3 +28,8 @@ pub use minimize::{
     Counts, Direction, Minimizer, MinimizerConfig, Outcome, Search, Solution, Step, minimize,
 };
 pub use sketch::{Probes, Sketch, SketchConfig, SketchSize};
+
+/// Compiles the example on the method's page.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/method.md")]
+struct Method;

@@ -103,7 +103,7 @@ impl<'a> Minimizer<'a> {
     /// passes at the end set them to those of `data` under the final weights.
     ///
     /// # Errors
-    /// As [`minimize`], or if a setting is out of range or the sketch would not fit in memory.
+    /// As [`minimize()`], or if a setting is out of range or the sketch would not fit in memory.
     pub fn minimize<M: Module, D: Data>(
         &mut self,
         model: M,
@@ -113,7 +113,7 @@ impl<'a> Minimizer<'a> {
         self.solve(model, data, &loss, None::<&D>)
     }
 
-    /// As [`minimize`](Self::minimize), with the sketches taken on `sample`, a smaller data set
+    /// As [`minimize()`](Self::minimize), with the sketches taken on `sample`, a smaller data set
     /// like `data`. The gradients, and so the minimum, are still those of `data`.
     pub fn minimize_with_sample<M: Module, D: Data>(
         &mut self,
