@@ -16,9 +16,9 @@ use super::{Fold, Method};
 const GAP: f64 = 1e-5;
 /// Or after this many steps.
 const MAX_STEPS: usize = 1000;
-/// The images on which fine-tuning sketches the Hessian. On all of them, a short run could not
-/// afford a sketch.
-const SAMPLE: usize = 24;
+/// Fine-tuning sketches the Hessian on an eighth of the images, and at most this many. On all of
+/// them, a short run could not afford a sketch.
+const MAX_SAMPLE: usize = 32;
 
 /// Fine-tunes with the default optimizer and no settings but a budget.
 pub fn finetune(
@@ -33,7 +33,8 @@ pub fn finetune(
     let data = Stream(|| [resident.clone()].into_iter().chain(rest.chunks(BLOCK).map(batch)));
 
     let mut rng = ChaCha8Rng::seed_from_u64(fold.seed);
-    let sample: Vec<_> = fold.train.sample(&mut rng, SAMPLE).copied().collect();
+    let size = fold.train.len().div_ceil(8).min(MAX_SAMPLE);
+    let sample: Vec<_> = fold.train.sample(&mut rng, size).copied().collect();
     let sample = model.batch(fold.features, &sample);
 
     let solution = MinimizerConfig::new()

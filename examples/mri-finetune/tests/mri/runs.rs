@@ -111,14 +111,15 @@ fn requests_that_cannot_be_met_fail_before_training() {
 fn assert_agrees_with_the_cpu(backend: &str) {
     let workspace = Workspace::new(&["no", "yes"], 4);
     let on = |backend: &str| {
-        run(&workspace.args(&format!(
-            "--optimizer nystrom,nsgd --stage finetune --work 4 --backend {backend}"
-        )))
-        .unwrap()
+        let stages =
+            ["head --optimizer nystrom,kernel", "finetune --optimizer nystrom,nsgd --work 4"];
+        let args =
+            stages.map(|stage| workspace.args(&format!("--backend {backend} --stage {stage}")));
+        Vec::from_iter(args.iter().flat_map(|args| run(args).unwrap().runs))
     };
     let (ours, cpu) = (on(backend), on("cpu"));
-    assert_eq!((ours.runs.len(), cpu.runs.len()), (2, 2));
-    for (ours, cpu) in ours.runs.iter().zip(&cpu.runs) {
+    assert_eq!((ours.len(), cpu.len()), (4, 4));
+    for (ours, cpu) in ours.iter().zip(&cpu) {
         assert_eq!((&ours.backend[..], &ours.confusion), (backend, &cpu.confusion));
         assert!((ours.training.loss / cpu.training.loss - 1.0).abs() < 1e-3, "{ours:?} {cpu:?}");
     }
