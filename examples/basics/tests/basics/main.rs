@@ -1,3 +1,4 @@
 //! Tests of the short examples.
 
 mod kernel_head;
+mod swap;
