@@ -131,6 +131,12 @@ impl<'g> Var<'g> {
         result.expand(&broadcast(&operands))
     }
 
+    /// Whether a rewrite may change this node's rounding. Data often feeds `floor` or an equality,
+    /// where the last bit counts.
+    fn may_round(self) -> bool {
+        self.node().stage > Stage::Data
+    }
+
     pub fn hold(self) -> Self {
         let stage = self.node().stage;
         if stage == Stage::Data { self } else { self.elementwise(Op::Hold, &[]) }
@@ -152,7 +158,7 @@ impl<'g> Var<'g> {
         match (self.as_constant(), self.compact().op()) {
             _ if factor == 1.0 => self,
             (Some(value), _) => self.filled(value * factor),
-            (_, Op::Scale(Real(first))) => {
+            (_, Op::Scale(Real(first))) if self.may_round() => {
                 self.compact().operand(0).scale(first * factor).expand(&self.shape())
             }
             _ => self.elementwise(Op::Scale(Real(factor)), &[]),
@@ -187,7 +193,8 @@ impl<'g> Var<'g> {
             (Add, _, Some(term)) => self.shift(term),
             (Sub, _, Some(term)) => self.shift(-term),
             (Mul, _, Some(factor)) => self.scale(factor),
-            (Div, _, Some(divisor)) => self.scale(divisor.recip()),
+            (Div, Some(dividend), Some(divisor)) => self.filled(dividend / divisor),
+            (Div, _, Some(divisor)) if self.may_round() => self.scale(divisor.recip()),
             (Pow, _, Some(exponent)) => self.power(exponent),
             (Add | Mul, Some(_), _) => other.binary(function, self),
             (Sub, Some(term), _) => other.scale(-1.0).shift(term),
@@ -281,14 +288,14 @@ impl<'g> Var<'g> {
         match self.op() {
             _ if axes.is_empty() => self,
             Op::Sum(first) => self.operand(0).sum(first.into_iter().chain(axes)),
-            Op::Scale(Real(factor)) => self.operand(0).sum(axes).scale(factor),
+            Op::Scale(Real(factor)) if self.may_round() => self.operand(0).sum(axes).scale(factor),
             _ => self.apply(Op::Sum(axes), &[], &shape),
         }
     }
 
     pub fn mean(self, axes: impl IntoIterator<Item = usize>) -> Self {
         let sum = self.sum(axes);
-        sum.scale(raw::elements(&sum.shape()) as f64 / raw::elements(&self.shape()) as f64)
+        sum / (raw::elements(&self.shape()) as f64 / raw::elements(&sum.shape()) as f64)
     }
 
     pub fn gather(self, axis: usize, indices: Self) -> Self {

@@ -47,11 +47,13 @@ struct Tangent<'g> {
     base: Var<'g>,
     factor: Option<Var<'g>>,
     scale: f64,
+    /// Applied last, so that a later infinite factor leaves masked elements zero and not NaN.
+    mask: Option<Var<'g>>,
 }
 
 impl<'g> From<Var<'g>> for Tangent<'g> {
     fn from(base: Var<'g>) -> Self {
-        Self { base, factor: None, scale: 1.0 }
+        Self { base, factor: None, scale: 1.0, mask: None }
     }
 }
 
@@ -64,40 +66,52 @@ impl<'g> Tangent<'g> {
     }
 
     fn plus(self, other: Self) -> Self {
-        let factor = |tangent: Self| tangent.factor.map(|factor| factor.id);
+        let multipliers = |t: Self| ([t.factor, t.mask].map(|var| var.map(|var| var.id)), t.scale);
         if self.base.id == other.base.id {
             Self::from(self.base).times(self.coefficient() + other.coefficient())
-        } else if factor(self) == factor(other) && self.scale == other.scale {
+        } else if multipliers(self) == multipliers(other) {
             Self { base: self.base + other.base, ..self }
         } else {
             (self.value() + other.value()).into()
         }
     }
 
+    /// All that multiplies the base.
     fn coefficient(self) -> Var<'g> {
-        self.factor.unwrap_or(self.base.compact().filled(1.0)) * self.scale
+        zeroed(self.factor.unwrap_or(self.base.compact().filled(1.0)), self.mask) * self.scale
     }
 
     /// A node for the whole tangent, which may still need broadcasting.
     fn value(self) -> Var<'g> {
-        self.base * self.coefficient()
+        match self.factor {
+            Some(_) => self.base * self.coefficient(),
+            None => zeroed(self.base, self.mask) * self.scale,
+        }
     }
 
-    /// Sets elements to zero. A product with a 0/1 mask would keep an infinity's NaN instead.
-    fn masked(self, op: Op, mask: Var<'g>) -> Self {
+    fn masked(self, mask: Var<'g>) -> Self {
+        let mask = Some(mask);
         match self.factor {
-            Some(factor) => Self { factor: Some(factor.elementwise(op, &[mask])), ..self },
-            None => Self { base: self.base.elementwise(op, &[mask]), ..self },
+            Some(factor) => Self { factor: Some(zeroed(factor, self.mask)), mask, ..self },
+            None => Self { base: zeroed(self.base, self.mask), mask, ..self },
         }
     }
 
     /// Passes the tangent of `primal` through a linear function. A bare scale waits for a factor
     /// that it can join.
     fn through(self, primal: Var<'g>, function: impl FnOnce(Var<'g>) -> Var<'g>) -> Self {
-        let (value, scale) =
-            if self.factor.is_some() { (self.value(), 1.0) } else { (self.base, self.scale) };
-        Self { base: function(value.expand(&primal.shape())), factor: None, scale }
+        let waiting = if self.factor.is_some() { 1.0 } else { self.scale };
+        let now = if self.factor.is_some() { self } else { Self { scale: 1.0, ..self } };
+        Self { scale: waiting, ..function(now.value().expand(&primal.shape())).into() }
     }
+}
+
+/// `x` with zeros where a boolean `mask` is set, or a float one is not positive.
+fn zeroed<'g>(x: Var<'g>, mask: Option<Var<'g>>) -> Var<'g> {
+    mask.map_or(x, |mask| {
+        let op = if mask.dtype().is_float() { Op::Gate } else { Op::Fill(ScalarIr::Float(0.0)) };
+        x.elementwise(op, &[mask])
+    })
 }
 
 fn value_or_zero<'g>(tangent: Option<Tangent<'g>>, primal: Var<'g>) -> Var<'g> {
@@ -121,13 +135,12 @@ fn rule<'g>(result: Var<'g>, tangents: &[Option<Tangent<'g>>]) -> Result<Option<
         Op::Shift(_) | Op::Expand => first,
         Op::Scale(Real(factor)) => each(&|_, t| t.times(x.filled(*factor))),
         Op::Power(Real(power)) => each(&|_, t| t.times(x.power(power - 1.0) * *power)),
-        Op::Unary(Unary::Relu) => each(&|_, t| t.masked(Op::Gate, result)),
+        Op::Unary(Unary::Relu) => each(&|_, t| t.masked(result)),
         Op::Unary(function) => each(&|_, t| t.times(derivative(*function, x, result))),
         Op::Binary(function) => each(&|at, t| t.times(partial(*function, at, result))),
 
         // Selection.
-        Op::Gate => first.map(|t| t.masked(Op::Gate, operand(1))),
-        Op::Fill(_) => each(&|_, t| t.masked(Op::Fill(ScalarIr::Float(0.0)), operand(1))),
+        Op::Gate | Op::Fill(_) => first.map(|t| t.masked(operand(1))),
 
         // Bilinear.
         Op::Matmul | Op::Conv(..) => each(&|at, tangent| {

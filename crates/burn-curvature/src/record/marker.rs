@@ -14,8 +14,10 @@ thread_local! {
 ///
 /// With the loss written as ℓ(f(w)), the Gauss-Newton matrix is Jᵀ·∇²ℓ·J for the Jacobian J of the
 /// marked f. Mark logits for a classifier, and predictions or residuals for least squares. Several
-/// tensors may be marked. Terms that do not pass through a mark, such as a weight penalty, keep
-/// their whole Hessian. For anything but [`Matrix::GaussNewton`](crate::Matrix) it does nothing.
+/// tensors may be marked. A penalty on the weights keeps its whole Hessian, and one on the
+/// network's hidden values gets its Gauss-Newton form.
+///
+/// For anything but [`Matrix::GaussNewton`](crate::Matrix) it does nothing.
 pub fn model_output<const D: usize>(output: Tensor<D>) -> Tensor<D> {
     let recorded = recorded_id(&output.clone().into_dispatch()).is_some();
     MARKERS.with_borrow_mut(|markers| match markers {

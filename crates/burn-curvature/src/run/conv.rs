@@ -26,9 +26,23 @@ impl Machine {
         b: Raw,
         shape: &[usize],
     ) -> Raw {
+        let (input, kernel, output) = match role {
+            ConvRole::Output => (raw::dims(&a), raw::dims(&b), shape.to_vec()),
+            ConvRole::Input => (shape.to_vec(), raw::dims(&b), raw::dims(&a)),
+            ConvRole::Weight => (raw::dims(&a), shape.to_vec(), raw::dims(&b)),
+        };
+        // The part of the padded input that no window reaches. Only a transposed convolution's
+        // `padding_out` can make it as long as a stride.
+        let uncovered = |axis: usize| {
+            let (before, after) = window.padding[axis];
+            let covered =
+                (output[axis + 2] - 1) * window.stride[axis] + span(window, &kernel[2..], axis);
+            before + input[axis + 2] + after - covered
+        };
+        let planar = window.stride.len() == 2 && window.groups == 1;
         if self.host
-            && window.stride.len() == 2
-            && window.groups == 1
+            && planar
+            && (0..2).all(|axis| uncovered(axis) < window.stride[axis])
             && !raw::is_autodiff(&a)
             && !raw::is_autodiff(&b)
         {
@@ -36,7 +50,7 @@ impl Machine {
                 ConvRole::Output => return self.output_from_patches(window, a, b, shape),
                 ConvRole::Weight => return self.weight_from_patches(window, a, b, shape),
                 ConvRole::Input => {
-                    if let Some(reversed) = reversed(window, &b.shape()[2..]) {
+                    if let Some(reversed) = reversed(window, &kernel[2..]) {
                         let weight = B::float_flip(B::float_swap_dims(b, 0, 1), &[2, 3]);
                         return self.output_from_patches(&reversed, a, weight, shape);
                     }
@@ -59,11 +73,7 @@ impl Machine {
                     ConvRole::Input if options.is_asymmetric() => B::$input(like(), b, a, options),
                     ConvRole::Input => {
                         let padding = options.padding_begin();
-                        let padding_out = from_fn(|axis| {
-                            let covered = (a.shape()[axis + 2] - 1) * stride[axis]
-                                + span(window, &b.shape()[2..], axis);
-                            shape[axis + 2] + 2 * padding[axis] - covered
-                        });
+                        let padding_out = from_fn(uncovered);
                         B::$transposed(
                             a,
                             b,

@@ -5,6 +5,7 @@ use crate::oracle::{Oracle, assert_agrees, assert_close, dense, device, host, ra
 use burn::module::{Module, Quantizer};
 use burn::nn::{BatchNorm, BatchNormConfig, Dropout, DropoutConfig};
 use burn::tensor::Tensor;
+use burn::tensor::activation::relu;
 use burn::tensor::quantization::{Calibration, QuantScheme};
 use burn_curvature::{Error, Matrix, Method, Objective, ObjectiveConfig, Operator};
 
@@ -179,8 +180,23 @@ fn with_detach_the_product_is_the_derivative_of_burns_gradient() {
 #[test]
 fn a_masked_infinite_slope_stays_masked() {
     assert_agrees(&Mlp::new(&device()), &random([6, 4], 5, &device()), &|model, x| {
-        burn::tensor::activation::relu(model.forward(x)).sqrt().sum()
+        let hidden = model.hidden.forward(x);
+        let roots = relu(hidden.clone()).sqrt() + (-hidden).clamp_min(0.0).powf_scalar(0.7);
+        model.output.forward(roots).sin().sum()
     });
+}
+
+#[test]
+fn data_is_rounded_as_burn_rounds_it() {
+    // 49 times its reciprocal is below 1.
+    assert_agrees(
+        &Mlp::new(&device()),
+        &Tensor::<2>::full([49, 4], 49.0, &device()),
+        &|model, x| {
+            let ones = (x.clone() / 49.0).floor() + x.equal_elem(49.0).float().mean_dim(0).floor();
+            model.forward(ones).sin().sum()
+        },
+    );
 }
 
 #[test]

@@ -80,6 +80,7 @@ layers! {
     }
     ConvTranspose2d {
         "ConvTranspose2d": ConvTranspose2dConfig::new([2, 3], [3, 2]).with_stride([2, 2]).with_padding([1, 0]).with_padding_out([1, 0]), |l, x: [2, 2, 3, 3]| l.forward(x);
+        "ConvTranspose2d, dilated": ConvTranspose2dConfig::new([4, 2], [2, 2]).with_dilation([2, 2]).with_padding_out([1, 0]), |l, x: [2, 4, 3, 3]| l.forward(x);
         "ConvTranspose2d, grouped and dilated": ConvTranspose2dConfig::new([4, 2], [2, 2]).with_groups(2).with_dilation([2, 2]).with_padding_out([1, 0]), |l, x: [2, 4, 3, 3]| l.forward(x);
     }
     ConvTranspose3d {
@@ -188,6 +189,10 @@ pub fn without_weights() -> Vec<Case> {
         "MaxPool2d": |x: [2, 3, 5, 6]| {
             let padded = MaxPool2dConfig::new([3, 3]).with_padding(PaddingConfig2d::Explicit(1, 1, 1, 1));
             padded.with_strides([2, 2]).init().forward(x)
+        };
+        "MaxPool2d with empty windows": |x: [2, 3, 4, 4]| {
+            let padded = MaxPool2dConfig::new([2, 2]).with_padding(PaddingConfig2d::Explicit(2, 2, 2, 2));
+            padded.init().forward(x.clone().mask_fill(x.lower_elem(0.3), f64::NEG_INFINITY)).exp()
         };
         "Interpolate1d": |x: [2, 2, 3]| {
             Interpolate1dConfig::new().with_output_size(Some(7)).with_mode(InterpolateMode::Linear).init().forward(x)
