@@ -26,7 +26,8 @@ pub struct NmfConfig {
     /// How the basis is rescaled.
     #[config(default = "Normalization::ColumnSums")]
     pub normalization: Normalization,
-    /// The relative change in the squared error at which to stop. With 0, every iteration runs.
+    /// The relative change in the squared error at which to stop. An error below one sample's
+    /// mean square, or 1 if that is less, counts as that much. With 0, every iteration runs.
     #[config(default = 1e-4)]
     pub tolerance: f64,
     /// The most iterations. A fit that needs more says so in its [`FitReport`].
@@ -87,7 +88,7 @@ impl NmfConfig {
             _ => {
                 let coefficients = supplied.unwrap_or_else(|| Matrix::ones(shape.0, shape.1));
                 let state = NonNegative::new(summary, normalization, basis, coefficients);
-                let outcome = self.run_non_negative(state)?;
+                let outcome = self.run_non_negative(state, summary)?;
                 if !self.signed {
                     return Ok(outcome);
                 }
@@ -109,11 +110,14 @@ impl NmfConfig {
         Ok(if outputs == 1 { Matrix::ones(1, 1) } else { basis })
     }
 
-    fn run_non_negative(&self, mut state: NonNegative<'_>) -> Result<Outcome> {
+    fn run_non_negative(&self, mut state: NonNegative<'_>, summary: &Summary) -> Result<Outcome> {
+        // nmfkc's floor is 1, as this is for one-hot targets; that would stop small targets at once.
+        let floor = (summary.target_squared_norm() / summary.samples() as f64)
+            .clamp(f64::MIN_POSITIVE, 1.0);
         let (history, converged) = self.iterate(|history| {
             let value = state.step();
             let settled = history.len() + 1 >= MIN_ITERATIONS
-                && (value - history[history.len() - 1]).abs() / value.abs().max(1.0)
+                && (value - history[history.len() - 1]).abs() / value.abs().max(floor)
                     <= self.tolerance;
             (value, settled)
         })?;

@@ -171,3 +171,14 @@ fn selection_follows_its_criterion_and_passes_over_failures() {
     assert_refused(Criterion::Accuracy.select(&summaries[..1], fit, &inputs, &targets), "rank");
     assert_refused(Criterion::Accuracy.select(&[], fit, &inputs, &targets), "no summaries");
 }
+
+#[test]
+fn small_targets_are_fitted_as_long_as_large_ones() {
+    let problem = Problem::new(300, 25, 1);
+    let relative_error = |scale: f64| {
+        let scaled = Problem { targets: problem.targets.clone() * scale, ..problem.clone() };
+        let model = NmfConfig::new(3).fit(&scaled.summary(GAUSSIAN)).unwrap();
+        model.report().objective / scale.powi(2)
+    };
+    assert!((relative_error(1e-4) / relative_error(1.0) - 1.0).abs() < 0.02);
+}
