@@ -21,9 +21,9 @@ pub use data::{Dataset, Preprocessing, Sample, Split, SplitKind, decode, near_co
 pub use download::{Cache, checksum};
 pub use model::{Card, ResNet, SavedModel, Trunk, load_checkpoint};
 pub use predict::{Prediction, predict};
-pub use report::{Confusion, Report, Run};
+pub use report::{Confusion, Report, Run, Saved};
 pub use run::run;
-pub use train::{Method, Stage};
+pub use train::{Method, Stage, Training};
 
 /// Printed with every result.
 pub const DISCLAIMER: &str = "This is a demonstration of an optimizer, not a clinical tool.";

@@ -39,7 +39,6 @@ pub fn run(args: &Args) -> Result<Report> {
     let Dataset { classes, synthetic, .. } = &dataset;
     let card = Card { classes: classes.clone(), preprocessing, synthetic: *synthetic };
     let mut report = Report::new(args, &dataset);
-    let mut model = None;
     let to_save = to_save(&plan);
     for (backend, device) in devices {
         let started = Instant::now();
@@ -47,6 +46,7 @@ pub fn run(args: &Args) -> Result<Report> {
         let features = Features::extract(&trunk, layers, &dataset, &card.preprocessing)?;
         println!("{backend}: the frozen layers took {:.1} s.", started.elapsed().as_secs_f64());
 
+        let mut model = None;
         for (index, (split, seed)) in splits.iter().enumerate() {
             let mut fold = Fold::new(&features, split, args.work, *seed);
             for &(stage, method) in &plan {
@@ -59,7 +59,9 @@ pub fn run(args: &Args) -> Result<Report> {
                 let confusion = Confusion::new(classes.len(), pairs);
                 report.runs.push(Run::new(backend, stage, method, index, confusion, training));
 
-                if let (None, Some(top)) = (&model, top.filter(|_| to_save == (stage, method))) {
+                if let (None, Some(top)) =
+                    (&report.model, top.filter(|_| to_save == (stage, method)))
+                {
                     let network = Network { trunk: trunk.clone(), top };
                     model = Some(SavedModel { card: card.clone(), network });
                     let test_predictions = test()
@@ -69,12 +71,13 @@ pub fn run(args: &Args) -> Result<Report> {
                 }
             }
         }
-    }
 
-    if let Some(model) = model {
-        model.save(&args.model_path())?;
+        // Now, so that a failing GPU does not cost the CPU's results.
+        if let Some(model) = model {
+            model.save(&args.model_path())?;
+        }
+        report.save(&args.out)?;
     }
-    report.save(&args.out)?;
     Ok(report)
 }
 
