@@ -53,6 +53,7 @@ pub enum Baseline {
     /// Randomized Subspace Newton (Gower et al. 2019), in this many random coordinates a step.
     SubspaceNewton(usize),
     /// Newton Sketch (Pilanci and Wainwright 2017), by uniform sampling of this share of the rows.
+    /// Where [`Objective::sampled_curvature`] cannot cut the rows, this is Newton's method.
     NewtonSketch(f64),
     /// Burn's L-BFGS on Burn's own gradients, with a strong Wolfe search and this many pairs.
     Lbfgs(usize),

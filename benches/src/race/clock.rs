@@ -115,9 +115,12 @@ fn timed(
     device.sync()?;
 
     let (mut elapsed, mut judged_at, mut resumed) = (0.0, 0.0, Instant::now());
+    let mut skipped = None;
     let mut check = |progress: Progress| -> anyhow::Result<bool> {
         let done = progress.passes;
+        skipped = None;
         if done < (judged_at * SPACING).min(passes) {
+            skipped = Some(progress);
             return Ok(true);
         } else if done > passes {
             return Ok(false);
@@ -133,5 +136,10 @@ fn timed(
         verdict = check(progress);
         if matches!(verdict, Ok(true)) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
+    // An optimizer that ends by itself may do so between two checkpoints.
+    if let Some(last) = skipped {
+        device.sync()?;
+        judge(elapsed + resumed.elapsed().as_secs_f64(), last)?;
+    }
     verdict.map(drop)
 }

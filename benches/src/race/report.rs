@@ -134,7 +134,9 @@ impl Report {
             None => report.panel("training loss", |it| Some(it.gap)).log_y(),
         });
         let tested = reports.iter().filter(|it| it.runs.iter().any(|run| run.test_error.is_some()));
-        let errors = tested.map(|report| report.panel("test error", |it| it.test_error));
+        // At w = 0 every row is a tie and counts as wrong, which would flatten the rest of the plot.
+        let error = |it: &Checkpoint| it.test_error.filter(|error| *error < 1.0);
+        let errors = tested.map(|report| report.panel("test error", error));
         for (name, panels) in
             [("gap.svg", gaps.collect::<Vec<_>>()), ("test-error.svg", errors.collect())]
         {

@@ -181,7 +181,7 @@ impl fmt::Display for Settings {
             Self::Baseline(Baseline::GradientDescent | Baseline::Newton) => write!(f, "Armijo"),
             Self::Baseline(Baseline::SubspaceNewton(size)) => write!(f, "{size} coordinates"),
             Self::Baseline(Baseline::NewtonSketch(share)) => {
-                write!(f, "{:.0}% of the rows", 100.0 * share)
+                write!(f, "at least {:.0}% of the rows", 100.0 * share)
             }
             Self::Baseline(Baseline::Lbfgs(pairs)) => write!(f, "{pairs} pairs"),
         }

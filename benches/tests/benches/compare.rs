@@ -63,7 +63,7 @@ fn a_target_out_of_reach_is_null_and_saved_settings_are_not_tuned_again() {
     let (folder, json) = race("a<b.txt --optimizer adam --tuned tuned.json");
     let run = &json["runs"][0];
     assert_eq!(run["settings"], "rate 1.00e-6, full batch");
-    assert!(run["seconds_to_1e-6"].is_null() && run["gradients"] == 3000.0);
+    assert!(run["seconds_to_1e-6"].is_null() && run["gradients"] == 2999.0);
     let again = Report::load(&folder.path().join("out.json")).unwrap();
     assert!(matches!(again[0].runs[0].configuration, Settings::Adam(_)));
 }
