@@ -2,7 +2,8 @@
 
 use burn::tensor::Tensor;
 
-use super::{NystromConfig, rates::Rates};
+use super::rates::{Rates, per_weight};
+use super::{NystromConfig, update::Request};
 use crate::{Sketch, host};
 
 /// The damping is this over the learning rate, so that the rate times the curvature that is left
@@ -28,23 +29,47 @@ pub(super) fn interval(config: &NystromConfig, sketched: usize, sharpness: f64) 
 pub(super) struct Moments {
     pub first: Tensor<1>,
     pub second: Tensor<1>,
+    /// For each parameter, the steps whose loss did not use it; empty while there were none.
+    pub rests: Vec<usize>,
 }
 
 impl Moments {
-    /// Takes in one more `gradient`, whose elementwise `squares` the caller has at hand.
+    /// Takes in the `gradient` of this `step`, whose elementwise `squares` the caller has at hand.
     pub fn advance(
         last: Option<Self>,
         config: &NystromConfig,
+        (request, step): (&Request, usize),
         gradient: Tensor<1>,
         squares: Tensor<1>,
     ) -> Self {
-        let (first, second) = (gradient * (1.0 - config.beta_1), squares * (1.0 - config.beta_2));
-        match last {
-            Some(last) => Self {
-                first: last.first * config.beta_1 + first,
-                second: last.second * config.beta_2 + second,
-            },
-            None => Self { first, second },
+        let (first, second, mut rests) = last.map_or((None, None, Vec::new()), |last| {
+            (Some(last.first), Some(last.second), last.rests)
+        });
+        let resting = &request.rates.resting;
+        if resting.contains(&true) {
+            rests.resize(resting.len(), 0);
+            rests.iter_mut().zip(resting).for_each(|(rests, &now)| *rests += usize::from(now));
+        }
+        let mean = |last: Option<Tensor<1>>, term: Tensor<1>, decay: f32| {
+            if rests.is_empty() {
+                let term = term * (1.0 - decay);
+                return if let Some(last) = last { last * decay + term } else { term };
+            }
+            // Burn's Adam counts each parameter's own steps. These shares give that parameter's
+            // unbiased mean under the correction that all have in common.
+            let share = |(&rests, &now): (&usize, &bool)| {
+                if now { 0.0 } else { (1.0 - f64::from(decay)) / weight(decay, step - rests) }
+            };
+            let shares =
+                per_weight(&request.survey.parameters, rests.iter().zip(resting).map(share));
+            let last =
+                last.map_or_else(|| term.zeros_like(), |last| last / weight(decay, step - 1));
+            (last.clone() + (term - last) * shares) * weight(decay, step)
+        };
+        Self {
+            first: mean(first, gradient, config.beta_1),
+            second: mean(second, squares, config.beta_2),
+            rests,
         }
     }
 
@@ -78,7 +103,7 @@ impl Moments {
 
     /// The moments as if all past gradients had been `factor` times as large.
     pub fn rescale(self, factor: f64) -> Self {
-        Self { first: self.first * factor, second: self.second * factor.powi(2) }
+        Self { first: self.first * factor, second: self.second * factor.powi(2), ..self }
     }
 }
 

@@ -84,6 +84,14 @@ impl Driver {
         self.try_step(optimizer, rates, model, gradients).inspect_err(|_| statistics.restore(model))
     }
 
+    /// Drops the watched batches, as a failed step does.
+    pub fn discard(&mut self, model: &impl Module) {
+        if take(&mut self.batches).len() > 0 {
+            take(&mut self.statistics).restore(model);
+        }
+        self.losses.clear();
+    }
+
     /// Fails if the last record that was loaded could not be read.
     pub fn check_record(&self) -> Result<()> {
         lock(&self.update.exchange).refusal.clone().map_or(Ok(()), Err)

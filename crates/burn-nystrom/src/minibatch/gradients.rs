@@ -12,7 +12,7 @@ use burn_curvature::Parameters;
 pub(super) struct Gradients {
     /// Those of this optimizer's parameters: the mean over the batches, then clipped.
     pub own: GradientsParams,
-    /// Those of other optimizers' parameters, as Burn gave them.
+    /// Those of other optimizers' parameters, also as the mean.
     pub others: GradientsParams,
     /// This optimizer's parameters that the loss did not use.
     pub unused: HashSet<ParamId>,
@@ -51,12 +51,13 @@ impl ModuleVisitor for Sorter {
         if device != param.device() {
             gradient = gradient.to_device(&param.device().inner());
         }
-        if !self.sorted.unused.remove(&param.id) {
-            return self.sorted.others.register(param.id, gradient);
-        }
         if self.batches > 1 {
             gradient = gradient / self.batches as f64;
         }
+        if !self.sorted.unused.remove(&param.id) {
+            return self.sorted.others.register(param.id, gradient);
+        }
+
         if let Some(clipping) = &self.clipping {
             gradient = clipping.clip_gradient(gradient);
         }

@@ -93,6 +93,12 @@ impl NystromOptimizer {
         loss
     }
 
+    /// Forgets the batches given to [`forward`](Self::forward) since the last step, and undoes what
+    /// they did to running statistics. Call it to skip a batch instead of stepping on it.
+    pub fn discard(&mut self, model: &impl Module) {
+        self.driver.discard(model);
+    }
+
     /// The model after one step.
     ///
     /// `grads` is the sum of the gradients of the batches given to [`forward`](Self::forward) since
@@ -100,7 +106,7 @@ impl NystromOptimizer {
     /// step follows their mean.
     ///
     /// # Errors
-    /// [`Error::NotFinite`] for a batch whose loss, gradient or curvature is not finite; others for
+    /// [`Error::NotFinite`] for a batch whose loss or gradient is not finite; others for
     /// a wrong setting, a foreign state, or a loss that cannot be differentiated twice. The model,
     /// its running statistics and the optimizer are then as they were before those batches, so a
     /// loop may go on with the next one.

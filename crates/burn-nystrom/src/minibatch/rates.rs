@@ -15,6 +15,8 @@ pub(super) struct Rates {
     /// The square roots of the shares, unless all are 1. Applied on both sides of the inverse, they
     /// keep it symmetric and so the step downhill.
     pub roots: Option<Tensor<1>>,
+    /// For each parameter, whether the loss left it unused.
+    pub resting: Vec<bool>,
 }
 
 impl Rates {
@@ -31,14 +33,10 @@ impl Rates {
             rates.push(if unused.contains(&slot.id) { 0.0 } else { rate });
         }
         let largest = rates.iter().copied().fold(0.0, f64::max);
-        let roots = rates.iter().any(|&rate| rate < largest).then(|| {
-            let options = (parameters.device(), parameters.dtype());
-            let parts = parameters.slots().iter().zip(&rates).map(|(slot, rate)| {
-                Tensor::<1>::full([slot.range.len()], (rate / largest).sqrt(), options)
-            });
-            Tensor::cat(parts.collect(), 0)
-        });
-        Ok(Self { largest, roots })
+        let roots = (rates.iter().any(|&rate| rate < largest))
+            .then(|| per_weight(parameters, rates.iter().map(|rate| (rate / largest).sqrt())));
+        let resting = parameters.slots().iter().map(|slot| unused.contains(&slot.id)).collect();
+        Ok(Self { largest, roots, resting })
     }
 
     /// Multiplies `vector` by the roots.
@@ -48,4 +46,14 @@ impl Rates {
             None => vector,
         }
     }
+}
+
+/// A flat vector from one value for each parameter.
+pub(super) fn per_weight(parameters: &Parameters, values: impl Iterator<Item = f64>) -> Tensor<1> {
+    let options = (parameters.device(), parameters.dtype());
+    let parts = parameters.slots().iter().zip(values);
+    Tensor::cat(
+        parts.map(|(slot, value)| Tensor::full([slot.range.len()], value, options)).collect(),
+        0,
+    )
 }

@@ -14,7 +14,8 @@ use crate::{Error, Result, Sketch};
 const VERSION: u64 = 1;
 const NUMBERS: [&str; 6] =
     ["steps", "sketched", "gradient_norm", "damping", "distance", "progress"];
-const ARRAYS: [&str; 6] = ["eigenvalues", "basis", "moment_1", "moment_2", "drift", "origin"];
+const ARRAYS: [&str; 7] =
+    ["eigenvalues", "basis", "moment_1", "moment_2", "rests", "drift", "origin"];
 
 /// The state of [`Nystrom`]: the sketch, the moments, the counters and the model's layout.
 #[derive(Clone)]
@@ -47,6 +48,11 @@ impl NystromState {
             Place::Device(state) => &state.layout,
             Place::Host(record) => &record.layout,
         }
+    }
+
+    /// Whether it comes from a record and has taken no step since.
+    pub(super) fn is_loaded(&self) -> bool {
+        matches!(self.0, Place::Host(_))
     }
 
     /// The state with the device and dtype of `parameters`.
@@ -112,6 +118,9 @@ impl Record {
             sketch.basis().map(Tensor::to_data),
             moments.map(|it| it.first.to_data()),
             moments.map(|it| it.second.to_data()),
+            moments.filter(|it| !it.rests.is_empty()).map(|it| {
+                it.rests.iter().map(|&rests| rests as u64).collect::<Vec<_>>().as_slice().into()
+            }),
             distance.map(|it| it.drift.to_data()),
             distance.map(|it| it.origin.to_data()),
         ];
@@ -128,6 +137,12 @@ impl Record {
         let basis = self.tensor("basis", [eigenvalues.len(), parameters.dim()], parameters)?;
         let (moments, distance) =
             (vector("moment_1")?.zip(vector("moment_2")?), vector("drift")?.zip(vector("origin")?));
+        let rests = self.arrays.get("rests").map_or(Ok(Vec::new()), |data| {
+            let rests: Vec<usize> = data.iter::<u64>().map(|rests| rests as usize).collect();
+            let fit = rests.len() == parameters.slots().len()
+                && rests.iter().all(|&it| it <= steps as usize);
+            if fit { Ok(rests) } else { Err(damaged("rests")) }
+        })?;
         Ok(State {
             layout: self.layout.clone(),
             steps: steps as usize,
@@ -135,7 +150,7 @@ impl Record {
             gradient_norm,
             damping,
             sketch: Sketch::from_parts(basis, eigenvalues).map_err(|_| damaged("basis"))?,
-            moments: moments.map(|(first, second)| Moments { first, second }),
+            moments: moments.map(|(first, second)| Moments { first, second, rests }),
             distance: distance.map(|(drift, origin)| Distance {
                 estimate,
                 progress,

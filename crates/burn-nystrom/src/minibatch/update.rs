@@ -101,12 +101,17 @@ impl Nystrom {
         Self { config: Arc::new(config), exchange: Arc::default() }
     }
 
-    /// The state to go on from. It starts afresh when layers were frozen or unfrozen.
+    /// The state to go on from. It starts afresh when layers were frozen or unfrozen in mid-run.
     fn resume(&self, kept: Option<&NystromState>, request: &Request) -> Result<State> {
         let Some(kept) = kept else { return Ok(State::default()) };
         kept.layout().check(&request.survey.layout)?;
         if kept.layout().trained != request.survey.layout.trained {
-            return Ok(State::default());
+            let reason = "other layers were frozen when it was saved; freeze the same, or start a new optimizer";
+            return if kept.is_loaded() {
+                Err(Error::InvalidState(reason.into()))
+            } else {
+                Ok(State::default())
+            };
         }
         let state = kept.on_device(&request.survey.parameters)?;
         state.check(&self.config)?;
@@ -153,10 +158,22 @@ impl Nystrom {
             products = size * request.batches.len();
             let scaling = (config.rule == UpdateRule::Adaptive).then(|| {
                 let last = state.moments.clone();
-                let moments = Moments::advance(last, config, gradient.clone(), squares.clone());
+                let moments = Moments::advance(
+                    last,
+                    config,
+                    (request, state.steps + 1),
+                    gradient.clone(),
+                    squares.clone(),
+                );
                 moments.scaling(config, &request.rates, state.steps + 1)
             });
-            sketch = Some(self.sketch(request, state, scaling)?);
+            sketch = Some(match self.sketch(request, state, scaling) {
+                // A loss such as |w|^1.5 has a gradient where it has no curvature. Rank 0 reports that.
+                Err(Error::NotFinite(_)) if config.rule == UpdateRule::Adaptive => {
+                    Sketch::default()
+                }
+                sketch => sketch?,
+            });
         }
         let gradient_norm = sums[0].sqrt();
         Ok(Measurement { loss, gradient, squares, gradient_norm, rate, sketch, products, distance })
@@ -218,7 +235,13 @@ impl Nystrom {
 
         let mut step = match config.rule {
             UpdateRule::Adaptive => {
-                let moments = Moments::advance(state.moments.take(), config, gradient, squares);
+                let moments = Moments::advance(
+                    state.moments.take(),
+                    config,
+                    (&request, state.steps),
+                    gradient,
+                    squares,
+                );
                 let step = moments.step(config, rates, state.steps, rate, &state.sketch);
                 state.damping = STABILITY / rate;
                 state.moments = Some(match &distance {

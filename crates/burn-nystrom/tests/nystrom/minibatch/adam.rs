@@ -125,3 +125,32 @@ fn four_micro_batches_step_as_one_large_batch_does() {
         }
     }
 }
+
+#[test]
+fn a_layer_that_is_used_now_and_then_takes_adams_steps_across_a_reload() {
+    fn loss((always, sometimes): &(Mlp, Mlp), (rows, both): (Rows, bool)) -> Tensor<1> {
+        if both { always.loss(rows.clone()) + sometimes.loss(rows) } else { always.loss(rows) }
+    }
+    let (mut ours, mut burns) = (sketch_off().init(), AdamConfig::new().init());
+    let [mut found, mut expected] = [(); 2].map(|()| (Mlp::new(), Mlp::new()));
+    for seed in 0..30 {
+        let batch = (rows(seed), seed > 10 && seed % 3 == 0);
+        found = try_step(&mut ours, (&found, batch.clone()), loss, RATE).unwrap();
+        ours = sketch_off().init().load_record(ours.to_record()).unwrap();
+        let grads = GradientsParams::from_grads(loss(&expected, batch).backward(), &expected);
+        expected = burns.step(RATE, expected, grads);
+    }
+    assert_close(&found, &expected, 1e-4);
+}
+
+#[test]
+fn another_optimizers_group_gets_the_mean_of_accumulated_batches_too() {
+    let step = |batches: usize| {
+        let (head, model) = (ParamGroup::from_predicate("head"), Mlp::new());
+        let mut optimizer = sketch_off().init().with_group(head, SgdConfig::new().build(), None);
+        let losses = (0..batches).map(|_| optimizer.forward(&model, rows(0), Mlp::loss));
+        let grads = losses.reduce(|a, b| a + b).unwrap().backward();
+        optimizer.step(RATE, &model, GradientsParams::from_grads(grads, &model)).unwrap()
+    };
+    assert_close(&step(4), &step(1), 1e-6);
+}

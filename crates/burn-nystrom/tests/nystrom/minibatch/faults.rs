@@ -147,3 +147,23 @@ fn the_bare_optimizer_refuses_to_run_first_order() {
     let grads = plain_gradients(&model);
     ModuleOptimizer::from(NystromConfig::new().build()).step(RATE, model, grads);
 }
+
+#[test]
+fn infinite_curvature_under_a_finite_gradient_takes_adams_step() {
+    let (mut optimizer, weights) = (NystromConfig::new().init(), vector(&[0.0, 0.0], DType::F32));
+    let loss = |it: &Vector, ()| (it.val().powf_scalar(1.5) - it.val()).sum();
+    let found = try_step(&mut optimizer, (&weights, ()), loss, RATE).unwrap();
+    assert_close(&found, &vector(&[RATE, RATE], DType::F32), 1e-4);
+    assert_eq!(optimizer.report().unwrap().rank, 0);
+}
+
+#[test]
+fn an_operation_without_a_rule_is_named() {
+    let loss = |it: &Vector, ()| {
+        let indices = Tensor::from_ints([1, 0], &it.device());
+        it.val().scatter(0, indices, it.val(), burn::tensor::IndexingUpdateOp::Mul).sum()
+    };
+    let weights = vector(&[1.0, 2.0], DType::F32);
+    let error = try_step(&mut NystromConfig::new().init(), (&weights, ()), loss, RATE).unwrap_err();
+    assert!(error.to_string().contains("`scatter with Mul`"), "{error}");
+}

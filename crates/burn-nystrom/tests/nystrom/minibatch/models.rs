@@ -205,3 +205,15 @@ fn ndarray_and_gradient_checkpointing_take_the_same_steps() {
 fn wgpu_takes_the_same_steps() {
     assert_agrees_with_the_cpu(&Backend::Wgpu.device().unwrap().autodiff(), &configs()[..1]);
 }
+
+#[test]
+fn a_discarded_batch_leaves_no_trace() {
+    let mut optimizer = NystromConfig::new().init();
+    let model = train(&mut optimizer, Normalized::new(), Normalized::loss, 0..4);
+    optimizer.forward(&model, rows(50), Normalized::loss);
+    optimizer.discard(&model);
+    let found = train(&mut optimizer, model, Normalized::loss, 4..8);
+    let expected =
+        train(&mut NystromConfig::new().init(), Normalized::new(), Normalized::loss, 0..8);
+    assert_eq!(values(&found), values(&expected));
+}

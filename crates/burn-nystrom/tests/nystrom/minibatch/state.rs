@@ -160,3 +160,9 @@ fn a_truncated_or_missing_file_is_refused() {
         assert!(matches!(fixture_config().init().load(&path), Err(Error::File { .. })), "{length}");
     }
 }
+
+#[test]
+fn a_state_that_was_saved_with_other_layers_frozen_is_refused() {
+    let model = Mlp::new().freeze_group(burn::module::ParamGroup::from_predicate("hidden"));
+    assert!(refusal(fixture_config(), record(&FIXTURE), model, Mlp::loss).contains("frozen"));
+}
