@@ -28,8 +28,8 @@ impl Libsvm {
     /// With the file and line of the first fault.
     pub fn read(path: impl AsRef<Path>) -> anyhow::Result<Self> {
         let name = path.as_ref().display().to_string();
-        let text = fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
-        Self::parse(name, &text)
+        let bytes = fs::read(path).with_context(|| format!("cannot read {name}"))?;
+        Self::parse(name, &String::from_utf8_lossy(&bytes))
     }
 
     /// As [`read`](Self::read), from text that errors will call `name`.

@@ -44,7 +44,7 @@ struct Arguments {
     /// The most timed repeats; they stop after two seconds in all.
     #[arg(long, default_value_t = 9)]
     repeats: usize,
-    /// After this long, an entrant's tuning tries no further rate at full length.
+    /// After this long, an entrant that has yet to finish tries no further rate at full length.
     #[arg(long, default_value_t = 15.0)]
     tuning_seconds: f64,
     /// Take the settings from an earlier JSON report instead of tuning again.

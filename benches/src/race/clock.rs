@@ -22,7 +22,7 @@ pub(super) struct Checkpoint {
     pub test_error: Option<f64>,
     pub gradients: f64,
     pub products: usize,
-    passes: f64,
+    pub passes: f64,
 }
 
 /// One judged run.

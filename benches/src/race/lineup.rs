@@ -53,7 +53,7 @@ pub struct Lineup {
     pub passes: usize,
     /// The timed repeats, of which the median counts.
     pub repeats: usize,
-    /// After this long, an entrant's tuning tries no further rate at full length.
+    /// After this long, an entrant that has yet to finish tries no further rate at full length.
     pub tuning_seconds: f64,
     /// Earlier reports, whose tuned settings are used again on problems of the same name.
     pub tuned: Vec<Report>,
@@ -114,7 +114,7 @@ impl Lineup {
         let contest =
             Problem::new(task, Suite::Report, NETWORK_ROWS, &self.device.clone().autodiff());
         let epochs = NETWORK_EPOCHS.min(self.passes);
-        let adam = self.best(&name, Entrant::Adam, &contest, Goal::Loss(0.0), epochs)?;
+        let adam = self.best(&name, Entrant::Adam, &contest, Goal::Loss(0.0), epochs, None)?;
         self.race(name, &contest, Goal::Loss(adam.final_gap()), Some(adam))
     }
 
@@ -137,8 +137,10 @@ impl Lineup {
                 (Some(settings), _) => {
                     Trace::record(contest, goal, settings, (self.passes as f64, f64::INFINITY))?
                 }
-                (_, Some(adam)) if entrant == Entrant::Adam => adam.clone(),
-                _ => self.best(&name, entrant, contest, goal, self.passes)?,
+                (None, adam) => {
+                    let known = adam.clone().filter(|_| entrant == Entrant::Adam);
+                    self.best(&name, entrant, contest, goal, self.passes, known)?
+                }
             };
             // An entrant with a choice of settings has been warmed up by making it.
             let is_first = entrant.candidates(1).len() == 1 && trace.settings.descent().is_none();
@@ -157,6 +159,7 @@ impl Lineup {
         contest: &impl Contest,
         goal: Goal,
         passes: usize,
+        known: Option<Trace>,
     ) -> anyhow::Result<Trace> {
         let earlier = self.tuned.iter().filter(|report| report.problem == name);
         match earlier
@@ -168,7 +171,7 @@ impl Lineup {
             }
             None => {
                 let candidates = entrant.candidates(contest.data().rows());
-                Tuner::new(contest, goal, passes).best(candidates, self.tuning_seconds)
+                Tuner::new(contest, goal, passes).with(known).best(candidates, self.tuning_seconds)
             }
         }
     }

@@ -18,47 +18,56 @@ pub(super) struct Tuner<'a, C> {
     goal: Goal,
     passes: usize,
     runs: Vec<Trace>,
+    began: Instant,
 }
 
 impl<'a, C: Contest> Tuner<'a, C> {
     pub fn new(contest: &'a C, goal: Goal, passes: usize) -> Self {
-        Self { contest, goal, passes, runs: Vec::new() }
+        Self { contest, goal, passes, runs: Vec::new(), began: Instant::now() }
+    }
+
+    /// Counts a run that was made already.
+    pub fn with(mut self, run: Option<Trace>) -> Self {
+        self.runs.extend(run);
+        self
     }
 
     /// The best run of `candidates`, at any rate on the grid.
     ///
     /// In each round a candidate climbs the grid until both neighbouring rates do worse, and the next
-    /// round starts from there. Each candidate then gets one full-length run, and climbs on from it
-    /// until tuning has taken `seconds`.
+    /// round starts from there. The last round is at full length. If no run has finished by then,
+    /// which would cut the others short, it stops climbing once tuning has taken `seconds`.
     pub fn best(mut self, mut candidates: Vec<Settings>, seconds: f64) -> anyhow::Result<Trace> {
-        let (began, passes) = (Instant::now(), self.passes);
+        let passes = self.passes;
         for epochs in ROUNDS.into_iter().filter(|epochs| *epochs < passes) {
             for candidate in &mut candidates {
                 if candidate.descent().is_some() {
-                    *candidate = self.climb(*candidate, epochs, &|| true)?.settings;
+                    *candidate = self.climb(*candidate, epochs, None)?.settings;
                 }
             }
         }
+
         for candidate in candidates {
-            self.climb(candidate, passes, &|| began.elapsed().as_secs_f64() < seconds)?;
+            let trace = self.climb(candidate, passes, Some(seconds))?;
+            self.shorten(&trace)?;
         }
-        self.shorten()?;
         self.leader().cloned().context("there is nothing to tune")
     }
 
-    /// A falling rate gets to the finish only near its end, so tries ever shorter schedules.
-    fn shorten(&mut self) -> anyhow::Result<()> {
-        let Some(leader) = self.leader() else { return Ok(()) };
-        let (mut settings, mut seconds) = (leader.settings, self.rank(leader).0);
-        while let Some(descent) = settings.descent()
-            && descent.batch.is_some()
-            && descent.epochs > 1
-            && seconds.is_finite()
-        {
-            descent.epochs = descent.epochs * 2 / 3;
-            let epochs = descent.epochs;
-            let trace = self.climb(settings, epochs, &|| true)?;
-            (settings, seconds) = (trace.settings, self.rank(&trace).0);
+    /// A falling rate gets to the finish only near its end, so this tries the schedule that ends
+    /// within the leader's time, and then ever shorter ones while they finish.
+    fn shorten(&mut self, full: &Trace) -> anyhow::Result<()> {
+        let (mut settings, fastest) = (full.settings, self.fastest());
+        let Some(last) = full.checkpoints.last().filter(|_| fastest.is_finite()) else {
+            return Ok(());
+        };
+        let mut epochs = (0.9 * last.passes * fastest / last.seconds) as usize;
+        while epochs > 0 && settings.descent().is_some_and(|descent| descent.batch.is_some()) {
+            let trace = self.climb(settings, epochs.min(self.passes), None)?;
+            if self.rank(&trace).0.is_infinite() {
+                break;
+            }
+            (settings, epochs) = (trace.settings, epochs * 2 / 3);
         }
         Ok(())
     }
@@ -68,14 +77,14 @@ impl<'a, C: Contest> Tuner<'a, C> {
         &mut self,
         mut settings: Settings,
         epochs: usize,
-        in_time: &dyn Fn() -> bool,
+        deadline: Option<f64>,
     ) -> anyhow::Result<Trace> {
         let Some(descent) = settings.descent() else { return self.run(settings, epochs) };
         descent.epochs = epochs;
         let mut best = self.run(settings, epochs)?;
         for factor in [GRID, GRID.recip()] {
             let mut next = settings;
-            while let Some(descent) = next.descent().filter(|_| in_time()) {
+            while let Some(descent) = next.descent().filter(|_| self.may_go_on(deadline)) {
                 descent.rate *= factor;
                 // From a rate that diverges, go down until one does not.
                 let lost = factor < 1.0 && descent.rate > 1e-12 && best.final_gap().is_infinite();
@@ -94,10 +103,20 @@ impl<'a, C: Contest> Tuner<'a, C> {
 
     /// Abandons the run once it is slower than one that finished.
     fn run(&mut self, settings: Settings, passes: usize) -> anyhow::Result<Trace> {
-        let seconds = self.leader().map_or(f64::INFINITY, |leader| self.rank(leader).0);
+        let seconds = self.fastest();
         let trace = Trace::record(self.contest, self.goal, settings, (passes as f64, seconds))?;
         self.runs.push(trace.clone());
         Ok(trace)
+    }
+
+    fn may_go_on(&self, deadline: Option<f64>) -> bool {
+        self.fastest().is_finite()
+            || deadline.is_none_or(|seconds| self.began.elapsed().as_secs_f64() < seconds)
+    }
+
+    /// The leader's time to the finish.
+    fn fastest(&self) -> f64 {
+        self.leader().map_or(f64::INFINITY, |leader| self.rank(leader).0)
     }
 
     fn leader(&self) -> Option<&Trace> {
