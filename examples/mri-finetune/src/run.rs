@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, time::Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use burn::tensor::Device;
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
 use support::Backend;
@@ -39,28 +39,45 @@ pub fn run(args: &Args) -> Result<Report> {
     let Dataset { classes, synthetic, .. } = &dataset;
     let card = Card { classes: classes.clone(), preprocessing, synthetic: *synthetic };
     let mut report = Report::new(args, &dataset);
-    let to_save = to_save(&plan);
+    // Phantoms stand in without being asked for, so their model never replaces a real one.
+    let is_real = |saved: SavedModel| !saved.card.synthetic;
+    let keep = *synthetic && SavedModel::load(&args.model_path(), &devices[0].1).is_ok_and(is_real);
+    let to_save = (!keep).then(|| to_save(&plan));
     for (backend, device) in devices {
         let started = Instant::now();
         let (trunk, layers) = Trunk::cut(load_checkpoint(&weights, &device)?, args.unfreeze.into());
         let features = Features::extract(&trunk, layers, &dataset, &card.preprocessing)?;
         println!("{backend}: the frozen layers took {:.1} s.", started.elapsed().as_secs_f64());
 
-        let mut model = None;
+        let (mut model, mut failed) = (None, Vec::new());
         for (index, (split, seed)) in splits.iter().enumerate() {
             let mut fold = Fold::new(&features, split, args.work, *seed);
             for &(stage, method) in &plan {
+                if failed.contains(&(stage, method)) {
+                    continue;
+                }
                 let title = format!("{backend}, split {}: {stage}, {method}", index + 1);
-                let trained = (fold.train(stage, method, &progress::bar(&title, 0)))
-                    .with_context(|| format!("{title} failed"))?;
-                let Trained { top, scores, training } = trained;
+                let Trained { top, scores, training } =
+                    match fold.train(stage, method, &progress::bar(&title, 0)) {
+                        Ok(trained) => trained,
+                        Err(error) => {
+                            // Its other splits go too: a mean over the lucky ones would flatter it.
+                            println!("{title} failed, and is left out: {error:#}");
+                            failed.push((stage, method));
+                            let dropped = (backend.to_string(), stage, method);
+                            report.runs.retain(|run| {
+                                (run.backend.clone(), run.stage, run.optimizer) != dropped
+                            });
+                            continue;
+                        }
+                    };
                 let test = || split.test.iter().map(|&row| &dataset.samples[row]).zip(&scores);
                 let pairs = test().map(|(sample, scores)| (sample.label, likeliest(scores)));
                 let confusion = Confusion::new(classes.len(), pairs);
                 report.runs.push(Run::new(backend, stage, method, index, confusion, training));
 
                 if let (None, Some(top)) =
-                    (&report.model, top.filter(|_| to_save == (stage, method)))
+                    (&report.model, top.filter(|_| to_save == Some((stage, method))))
                 {
                     let network = Network { trunk: trunk.clone(), top };
                     model = Some(SavedModel { card: card.clone(), network });
@@ -73,10 +90,14 @@ pub fn run(args: &Args) -> Result<Report> {
         }
 
         // Now, so that a failing GPU does not cost the CPU's results.
+        ensure!(!report.runs.is_empty(), "every optimizer failed");
         if let Some(model) = model {
             model.save(&args.model_path())?;
         }
         report.save(&args.out)?;
+    }
+    if report.model.is_none() && args.model_path().exists() {
+        println!("{} is from an earlier run, and stays.", args.model_path().display());
     }
     Ok(report)
 }

@@ -1,4 +1,4 @@
-//! Grouping images that are resized or recompressed copies of one another.
+//! Grouping images that are resized, recompressed or mirrored copies of one another.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,8 @@ const MIN_CORRELATION: f32 = 0.95;
 const BLOCK: usize = 1024;
 
 /// Partitions the indices of `images`. Two images share a group if their thumbnails correlate
-/// above 0.95, directly or through other images.
+/// above 0.95, directly or through other images. A mirror image counts, since the network gives it the
+/// same features.
 pub fn near_copies(images: &[&GrayImage]) -> Result<Vec<Vec<usize>>> {
     let blocks: Vec<Tensor<2>> = images
         .chunks(BLOCK)
@@ -32,7 +33,11 @@ pub fn near_copies(images: &[&GrayImage]) -> Result<Vec<Vec<usize>>> {
     for (block_row, rows) in blocks.iter().enumerate() {
         for (block_column, columns) in blocks.iter().enumerate().take(block_row + 1) {
             let width = columns.dims()[0];
-            let products = rows.clone().matmul(columns.clone().transpose());
+            let side = usize::from(THUMBNAIL);
+            let mirrored = rows.clone().reshape([-1, side as i32]).flip([1]).reshape(rows.shape());
+            let [direct, mirrored] =
+                [rows.clone(), mirrored].map(|rows| rows.matmul(columns.clone().transpose()));
+            let products = direct.max_pair(mirrored);
             for (at, correlation) in products.try_into_vec_as::<f32>()?.into_iter().enumerate() {
                 if correlation > MIN_CORRELATION {
                     let first = root(&mut parents, block_row * BLOCK + at / width);

@@ -77,10 +77,10 @@ fn grey(mut image: DynamicImage) -> GrayImage {
     })
 }
 
-/// Scanners and converters store 8-bit or 12-bit values in 16-bit files, which would read as black.
+/// Scanners and converters store 8-, 12- or 14-bit values in 16-bit files, which would read as black.
 fn fill_sixteen_bits(samples: &mut [u16]) {
     let brightest = samples.iter().copied().max().unwrap_or(0);
-    if let Some(white) = [0xff, 0xfff].into_iter().find(|&white| brightest <= white) {
+    if let Some(white) = [0xff, 0xfff, 0x3fff].into_iter().find(|&white| brightest <= white) {
         for sample in samples {
             *sample = (u32::from(*sample) * 0xffff / u32::from(white)) as u16;
         }

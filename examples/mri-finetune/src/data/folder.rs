@@ -13,6 +13,10 @@ use super::decode::is_image;
 /// What operating systems leave in folders, besides names that start with a dot.
 const CLUTTER: [&str; 4] = ["__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir"];
 
+/// What people call the parts of a data set that is split already.
+const SPLIT_NAMES: [&str; 7] =
+    ["train", "training", "test", "testing", "val", "valid", "validation"];
+
 /// The image files of each class.
 #[derive(Debug, Default)]
 pub struct Listing {
@@ -86,11 +90,13 @@ fn refuse_two_levels<'a>(root: &Path, folders: impl Iterator<Item = &'a Folder>)
     let mut seen = BTreeSet::new();
     for folder in folders.filter(|folder| folder.images.is_empty() && folder.folders.len() > 1) {
         let names: Vec<_> = folder.folders.keys().collect();
-        if !seen.insert(names.clone()) {
+        let own = folder.path.file_name().unwrap_or_default();
+        let is_split = SPLIT_NAMES.iter().any(|split| own.eq_ignore_ascii_case(split));
+        if is_split || !seen.insert(names.clone()) {
             bail!(
-                "it is unclear which folders under {} are the classes, since several hold the \
-                 same subfolders {names:?}; name a folder like {} if those are the classes, and \
-                 otherwise move the images up one level",
+                "it is unclear which folders under {} are the classes, since {} holds only the \
+                 subfolders {names:?}; name that folder if those are the classes, and otherwise \
+                 move the images up one level",
                 root.display(),
                 folder.path.display()
             );

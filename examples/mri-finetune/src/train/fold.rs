@@ -64,10 +64,7 @@ impl<'a> Fold<'a> {
                 (Some(top), softmax(logits, 1), training)
             }
         };
-        ensure!(
-            training.loss.is_finite(),
-            "the loss diverged; leave this one out with --optimizer"
-        );
+        ensure!(training.loss.is_finite(), "the loss diverged");
         let scores = scores.try_into_vec_as::<f32>()?;
         let scores = scores.chunks(self.features.classes).map(Vec::from).collect();
         Ok(Trained { top, scores, training })

@@ -92,6 +92,16 @@ fn images_that_cannot_be_had_give_a_run_marked_synthetic_throughout() {
 }
 
 #[test]
+fn phantoms_never_replace_a_real_model() {
+    let workspace = Workspace::new(&["a", "b"], 6);
+    let args = || workspace.args("--stage head --optimizer nystrom");
+    run(&args()).unwrap();
+    let real = fs::read(workspace.path("out/model.bpk")).unwrap();
+    assert!(run(&Args { data: None, ..args() }).unwrap().synthetic);
+    assert!(fs::read(workspace.path("out/model.bpk")).unwrap() == real);
+}
+
+#[test]
 #[ignore = "needs MRI_DATA_DIR and RESNET18_WEIGHTS"]
 fn the_pinned_files_are_downloaded_and_then_found_offline() {
     let (images, weights) = (variable("MRI_DATA_DIR"), variable("RESNET18_WEIGHTS"));

@@ -66,7 +66,9 @@ fn each_fault_names_its_file_or_folder() {
     assert_fails(read(&twice, &[]), &["two labels", "first.png", "second.png"]);
     let nested =
         [("train/a/1.png", 1), ("train/b/1.png", 2), ("test/a/1.png", 3), ("test/b/1.png", 4)];
-    assert_fails(read(&nested, &[]), &["unclear", "train"]);
+    assert_fails(read(&nested, &[]), &["unclear", "test"]);
+    let flat_test = [("train/a/1.png", 1), ("train/b/1.png", 2), ("test/1.png", 3)];
+    assert_fails(read(&flat_test, &[]), &["unclear", "train"]);
 }
 
 #[test]

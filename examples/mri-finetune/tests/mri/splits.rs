@@ -15,13 +15,21 @@ fn labelled(labels: impl IntoIterator<Item = usize>) -> Dataset {
 }
 
 #[test]
-fn resized_and_dimmed_copies_are_grouped() {
+fn resized_dimmed_and_mirrored_copies_are_grouped() {
     let small = resize(&head(0), 100, 120, FilterType::Lanczos3);
     let dim =
         GrayImage::from_vec(160, 160, head(0).iter().map(|it| it - it / 5).collect()).unwrap();
-    let images = [head(0), head(1), small, GrayImage::new(9, 9), dim, GrayImage::new(5, 5)];
+    let images = [
+        head(0),
+        head(1),
+        small,
+        GrayImage::new(9, 9),
+        dim,
+        GrayImage::new(5, 5),
+        image::imageops::flip_horizontal(&head(1)),
+    ];
     let cropped = images.map(|image| Preprocessing::default().crop(&image));
-    assert_eq!(near_copies(&cropped.each_ref()).unwrap(), [vec![0, 2, 4], vec![1], vec![3, 5]]);
+    assert_eq!(near_copies(&cropped.each_ref()).unwrap(), [vec![0, 2, 4], vec![1, 6], vec![3, 5]]);
 }
 
 #[test]
