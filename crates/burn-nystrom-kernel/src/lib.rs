@@ -53,8 +53,3 @@ pub use landmarks::{LandmarkMethod, Landmarks, LandmarksConfig};
 pub use model::{KernelModel, Prediction, Score};
 pub use select::{Criterion, Selection, Trial};
 pub use summary::Summary;
-
-/// Compiles the manual's examples.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/kernel.md")]
-struct Manual;

@@ -26,7 +26,7 @@ struct Arguments {
     #[arg(long, default_value = "cpu")]
     backend: Backend,
     /// The wall time of each run.
-    #[arg(long, default_value_t = 4.0)]
+    #[arg(long, default_value_t = 3.0)]
     seconds: f64,
     /// Decides the initial weights.
     #[arg(long, default_value_t = 0)]
