@@ -4,7 +4,7 @@ use crate::fields::{self, Fields};
 use crate::graph::{Builder, Id, Source, push_forward};
 use crate::lower::lower;
 use crate::raw::{self, Raw};
-use crate::record::{Tape, recorded_id};
+use crate::record::{Tape, is_stand_in, recorded_id};
 use crate::run::Machine;
 use crate::{Error, Result};
 use burn::backend::Dispatch;
@@ -56,7 +56,7 @@ impl<const D: usize> InputDerivatives<D> {
         forward: impl FnOnce(&M, Tensor<INPUT>) -> Tensor<D>,
     ) -> Result<Self> {
         let (device, input) = (input.device(), input.into_dispatch());
-        let live = Fields::of(model);
+        let (live, nested) = (Fields::of(model), is_stand_in(model));
         let recorded = Tape::record(&device, |tape| {
             let stand_in = tape.stand_in(model, &live.flags, |tape, field, autodiff| {
                 tape.placeholder(
@@ -71,7 +71,7 @@ impl<const D: usize> InputDerivatives<D> {
             let id = |tensor: &Raw| recorded_id(tensor).ok_or(Error::ForeignTensor);
             Ok((id(&placeholder)?, output.dtype(), id(&output.into_dispatch())?))
         });
-        if live.tensors.iter().any(|field| recorded_id(&field.tensor).is_some()) {
+        if nested {
             // A stand-in shared its running statistics with the stand-in made from it.
             fields::replace_tensors(model.clone(), |index, _| live.tensors[index].tensor.clone());
         }

@@ -7,7 +7,7 @@ mod tape;
 
 pub use marker::model_output;
 pub(crate) use primitive::recorded_id;
-pub(crate) use tape::{Binding, Tape, Trace};
+pub(crate) use tape::{Binding, Tape, Trace, is_stand_in};
 
 use crate::fields::{self, Fields};
 use crate::graph::{Builder, Id, Source};

@@ -107,7 +107,7 @@ impl Tape {
 }
 
 /// Whether the model is itself part of a recording.
-fn is_stand_in(model: &impl Module) -> bool {
+pub(crate) fn is_stand_in(model: &impl Module) -> bool {
     Fields::of(model).tensors.iter().any(|field| recorded_id(&field.tensor).is_some())
 }
 

@@ -86,8 +86,7 @@ impl Machine {
         dtype: DType,
     ) -> Value {
         // The result is as sparse as an operand that it is proportional to.
-        let floats = |x: &&Value| !matches!(x, Value::Plain(x) if !x.dtype().is_float());
-        if !op.is_product() && operands.iter().filter(floats).count() > 1 {
+        if !op.is_product() && operands.iter().filter(|operand| operand.is_float()).count() > 1 {
             let dense = |operand| match operand {
                 Value::Sparse(sparse) => Value::Stack(sparse.into_dense(self)),
                 other => other,

@@ -39,7 +39,7 @@ impl Value {
         matches!(self, Self::Zero(_))
     }
 
-    fn is_float(&self) -> bool {
+    pub(super) fn is_float(&self) -> bool {
         !matches!(self, Self::Plain(tensor) if !tensor.dtype().is_float())
     }
 }
