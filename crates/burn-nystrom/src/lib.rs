@@ -1,7 +1,4 @@
-//! Regularized Nyström-Newton optimizers for [Burn](https://burn.dev).
-//!
-//! A [`Sketch`] approximates the curvature of a loss from a few exact Hessian-vector products.
-//! The optimizers damp it and step along its inverse.
+#![doc = include_str!("../README.md")]
 //!
 //! | To | Use |
 //! |---|---|
@@ -28,8 +25,3 @@ pub use minimize::{
     Counts, Direction, Minimizer, MinimizerConfig, Outcome, Search, Solution, Step, minimize,
 };
 pub use sketch::{Probes, Sketch, SketchConfig, SketchSize};
-
-/// Compiles the example on the method's page.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/method.md")]
-struct Method;
