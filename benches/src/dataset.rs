@@ -26,7 +26,7 @@ impl Dataset {
     /// Before allocating, if a race on them would not fit in the memory that is free (taken to be
     /// 8 GiB on systems other than Linux).
     pub fn zeros(rows: usize, features: usize) -> anyhow::Result<Self> {
-        let free = free_memory().unwrap_or(8 << 30);
+        let free = support::free_memory().unwrap_or(8 << 30);
         let needed = (rows as u128 * BYTES_PER_VALUE).saturating_mul(features as u128 + 1);
         ensure!(
             needed <= free.into(),
@@ -104,10 +104,4 @@ impl Dataset {
         };
         (tensor(&self.values, columns), tensor(&self.labels, 1))
     }
-}
-
-fn free_memory() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
-    Some(line.trim_end_matches("kB").trim().parse::<u64>().ok()? * 1024)
 }

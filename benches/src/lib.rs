@@ -7,7 +7,9 @@ mod libsvm;
 mod logistic;
 pub mod networks;
 pub mod race;
+mod timing;
 
 pub use dataset::{Dataset, Scaling};
 pub use libsvm::Libsvm;
 pub use logistic::Logistic;
+pub use timing::Timing;

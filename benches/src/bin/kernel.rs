@@ -7,16 +7,15 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use benches::Timing;
 use burn::tensor::{Device, Tensor, TensorData};
-use burn_nystrom_kernel::{
-    Bandwidth, Landmarks, LandmarksConfig, NmfConfig, Summary, SummaryConfig,
-};
+use burn_nystrom_kernel::{Bandwidth, Landmarks, LandmarksConfig, Summary, SummaryConfig};
 use clap::builder::RangedU64ValueParser;
 use clap::{Parser, Subcommand};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use rand_distr::StandardNormal;
 use serde::Deserialize;
-use support::{Backend, Table, median};
+use support::{Backend, Table, median, peak_memory};
 
 /// Times kernel summaries of normal inputs with one-hot targets.
 #[derive(Parser)]
@@ -42,7 +41,7 @@ struct Options {
 
 #[derive(Subcommand)]
 enum Task {
-    /// Time each stage on data in memory.
+    /// Time the summary of data in memory.
     Compare {
         /// A Python with NumPy and scikit-learn, to time them on the same data.
         #[arg(long)]
@@ -98,44 +97,27 @@ impl Options {
     }
 }
 
-/// The result of a run to warm up, and the seconds of each further run.
-fn time<T>(runs: usize, run: impl Fn() -> burn_nystrom_kernel::Result<T>) -> Result<(T, Vec<f64>)> {
-    let result = run()?;
-    let timed = |_| {
-        let start = Instant::now();
-        run().map(|_| start.elapsed().as_secs_f64())
-    };
-    Ok((result, (0..runs).map(timed).collect::<Result<_, _>>()?))
-}
-
 fn compare(options: &Options, device: &Device, python: Option<&Path>, runs: usize) -> Result<()> {
     let (inputs, targets) = options.chunk(0, device);
-    // The stages that have no peer here get fewer runs.
-    let ((landmarks, bandwidth), choosing) = time(1, || options.prepare(&inputs))?;
+    let (landmarks, bandwidth) = options.prepare(&inputs)?;
     let config = SummaryConfig::new().with_kernel(Some(bandwidth.kernel()));
     let data = || [(inputs.clone(), targets.clone())];
-    let (_, sweeping) = time(1, || config.sweep(&landmarks, &bandwidth.candidates(), data()))?;
-    let (summary, summing) = time(runs, || config.stream(&landmarks, data()))?;
-    let (model, fitting) = time(1, || NmfConfig::new(options.outputs).fit(&summary))?;
-    let (_, predicting) = time(1, || model.predict(&inputs))?;
-    println!("{summary}\n{}\n", model.report());
+    let summing = Timing::of(device, runs, f64::INFINITY, || config.stream(&landmarks, data()))?;
+    let summary = config.stream(&landmarks, data())?;
+    println!("{summary}\n");
 
-    let mut table = Table::new(["Stage", "Median (s)", "Best (s)", "Relative"]);
+    let mut table = Table::new(["Implementation", "Median (s)", "Best (s)", "Relative"]);
     let mut row = |name: &str, seconds: &[f64]| {
         let best = seconds.iter().copied().fold(f64::INFINITY, f64::min);
-        let figures = [median(seconds), best, median(seconds) / median(&summing)];
+        let figures = [median(seconds), best, median(seconds) / summing.median()];
         table.row([name.to_owned()].into_iter().chain(figures.map(|it| format!("{it:.3}"))));
     };
-    row("Summary", &summing);
+    row("burn-nystrom-kernel", &summing.warm);
     if let Some(python) = python {
         for peer in peers(python, &summary, [&inputs, &targets], runs)? {
             row(&peer.name, &peer.seconds);
         }
     }
-    row("Seven bandwidths in one pass", &sweeping);
-    row("Landmarks and bandwidth", &choosing);
-    row("Non-negative fit", &fitting);
-    row("Prediction", &predicting);
     print!("{table}");
     Ok(())
 }
@@ -181,17 +163,9 @@ fn stream(options: &Options, device: &Device, lengths: &[usize]) -> Result<()> {
             samples.to_string(),
             format!("{seconds:.2}"),
             format!("{:.2}", seconds * 1e6 / samples as f64),
-            peak_memory().unwrap_or("unknown".into()),
+            peak_memory().map_or("unknown".into(), |bytes| format!("{} MiB", bytes >> 20)),
         ]);
     }
     print!("{table}");
     Ok(())
-}
-
-/// The process's largest resident size, where Linux reports it.
-fn peak_memory() -> Option<String> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    let kibibytes: u64 = line.split_whitespace().next()?.parse().ok()?;
-    Some(format!("{} MiB", kibibytes / 1024))
 }

@@ -1,4 +1,4 @@
-//! What a loss is evaluated on: one batch, or a stream of them.
+//! The second argument of a loss, and the way to its tensors.
 
 use crate::raw::{self, Raw};
 use burn::backend::TensorMetadata;
@@ -13,7 +13,7 @@ pub trait Batch: Clone {
     /// A copy with every field passed through `mapper`, always in the same order.
     fn map(&self, mapper: &mut BatchMapper) -> Self;
 
-    /// The batch's weight in a [`Stream`]: the leading dimension of its first tensor, or 1
+    /// The batch's weight in a [`Stream`](crate::Stream): the leading dimension of its first tensor, or 1
     /// if it has none.
     fn rows(&self) -> usize {
         tensors(self).first().map_or(1, |tensor| tensor.shape()[0])
@@ -135,45 +135,3 @@ macro_rules! values {
 values!(|value| value, (), bool, u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
 values!(|text| text, String, &'static str, std::path::PathBuf);
 values!(|number| number.to_bits(), f32, f64);
-
-/// The data of an [`Objective`](crate::Objective): any [`Batch`], or a [`Stream`] of them.
-pub trait Data {
-    /// What the loss receives.
-    type Batch: Batch;
-
-    /// Whether this is one batch, so that work on it may be kept between calls.
-    const RESIDENT: bool;
-
-    /// One pass over the data.
-    fn batches(&self) -> impl Iterator<Item = Self::Batch>;
-}
-
-impl<B: Batch> Data for B {
-    type Batch = B;
-    const RESIDENT: bool = true;
-
-    fn batches(&self) -> impl Iterator<Item = B> {
-        std::iter::once(self.clone())
-    }
-}
-
-/// A data set as a function that starts a pass over its batches, such as
-/// `Stream(|| loader.iter())`.
-///
-/// The objective is the mean of the batches' losses, weighted by [`Batch::rows`]. One batch is
-/// alive at a time. Every pass must yield the same rows.
-#[derive(Clone, Copy, Debug)]
-pub struct Stream<F>(pub F);
-
-impl<F, I> Data for Stream<F>
-where
-    F: Fn() -> I,
-    I: IntoIterator<Item: Batch>,
-{
-    type Batch = I::Item;
-    const RESIDENT: bool = false;
-
-    fn batches(&self) -> impl Iterator<Item = I::Item> {
-        (self.0)().into_iter()
-    }
-}

@@ -27,6 +27,13 @@ pub enum Error {
     #[error("the data has no rows")]
     NoData,
 
+    /// A stream yielded an error in the place of a batch.
+    #[error("the stream could not load a batch: {message}")]
+    Stream {
+        /// That error's message.
+        message: String,
+    },
+
     /// The loss returned more or less than one number.
     #[error("the loss has {elements} elements; reduce it to one with `mean` or `sum`")]
     NotScalar {

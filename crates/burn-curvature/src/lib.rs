@@ -10,6 +10,7 @@
 //! | use derivatives by the input inside a loss | [`InputDerivatives`] |
 
 mod batch;
+mod data;
 mod derivatives;
 mod error;
 mod fields;
@@ -23,7 +24,8 @@ mod record;
 mod run;
 mod spectrum;
 
-pub use batch::{Batch, BatchMapper, Data, Stream};
+pub use batch::{Batch, BatchMapper};
+pub use data::{Data, Stream};
 pub use derivatives::InputDerivatives;
 pub use error::{Error, Result};
 pub use objective::{Cost, Curvature, Evaluation, Matrix, Method, Objective, ObjectiveConfig};

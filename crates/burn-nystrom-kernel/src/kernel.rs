@@ -6,7 +6,7 @@ use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{positive, require};
-use crate::host::decay;
+use crate::exponential::decay;
 use crate::{Error, Result, matrix};
 
 /// A similarity between a sample `u` and a landmark `v`, which lie at distance `d`.

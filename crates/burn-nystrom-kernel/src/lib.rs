@@ -11,6 +11,7 @@
 mod accumulate;
 mod bandwidth;
 mod error;
+mod exponential;
 mod features;
 mod file;
 mod fit;

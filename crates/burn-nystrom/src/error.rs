@@ -40,10 +40,6 @@ pub enum Error {
         fits: usize,
     },
 
-    /// A basis and eigenvalues do not make up a sketch.
-    #[error("not a sketch: {0}")]
-    InvalidSketch(String),
-
     /// The named quantity holds a NaN or an infinity.
     #[error("{0} is not finite; check the data and the loss for NaN, overflow or division by zero")]
     NotFinite(&'static str),

@@ -13,7 +13,9 @@ mod host;
 mod minibatch;
 mod minimize;
 mod sketch;
+mod statistics;
 
+pub use burn_curvature::{Matrix, Method, Stream, batch, model_output};
 pub use damping::DampingConfig;
 pub use error::{Error, Result};
 #[cfg(feature = "train")]

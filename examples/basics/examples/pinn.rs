@@ -14,7 +14,7 @@ use burn::module::{Initializer, Module};
 use burn::nn::{Linear, LinearConfig};
 use burn::optim::{AdamConfig, GradientsParams};
 use burn::tensor::{Device, Tensor, TensorData};
-use burn_curvature::{InputDerivatives, Matrix, ObjectiveConfig, model_output};
+use burn_curvature::{InputDerivatives, Matrix, model_output};
 use burn_nystrom::MinimizerConfig;
 use clap::Parser;
 use support::{Backend, LinePlot, Table};
@@ -139,8 +139,7 @@ fn main() -> Result<()> {
         eprintln!("{name}: {loss:.2e}");
         Ok((name, network, loss, seconds, curve.points))
     };
-    let gauss_newton = ObjectiveConfig::new().with_matrix(Matrix::GaussNewton);
-    let config = MinimizerConfig::new().with_objective(gauss_newton).with_max_steps(usize::MAX);
+    let config = MinimizerConfig::new().with_matrix(Matrix::GaussNewton).with_max_steps(usize::MAX);
     let nystrom = run("Nyström-Newton".into(), &|network, curve| {
         let observer = &mut |step: Progress| curve.note(step.loss);
         baselines::minimize(&config, network, &points, Network::loss, observer)

@@ -42,7 +42,7 @@ pub struct StrokeBatch {
     pub targets: Tensor<1, Int>,
 }
 
-burn_curvature::batch!(StrokeBatch { images, targets });
+burn_nystrom::batch!(StrokeBatch { images, targets });
 
 struct StrokeBatcher;
 

@@ -1,13 +1,16 @@
 //! A computation as a graph of few operations, and the rewrites on it.
 
+mod arithmetic;
 mod axes;
 mod build;
 mod op;
+mod shapes;
 mod tangent;
 
 pub(crate) use axes::{Flow, follow};
-pub(crate) use build::{Builder, Var, broadcast};
+pub(crate) use build::{Builder, Var};
 pub(crate) use op::{Binary, ConvRole, Kernel, Op, Real, Unary, Window};
+pub(crate) use shapes::broadcast;
 pub(crate) use tangent::push_forward;
 
 use crate::raw::{Dims, Raw};

@@ -1,21 +1,14 @@
 //! Burn's fused layers: linear maps, convolutions, poolings and norms, forward and backward.
 
-use super::discrete::Comparison;
-use super::{Results, Site, kernel};
+use super::{Results, SPATIAL, Site};
 use crate::graph::{ConvRole, Kernel, Op, Unary, Var, Window};
 use crate::raw::{self, Dims, Raw};
 use crate::{Error, Result};
 use burn::backend::ir::{ModuleOperationIr, ScalarIr, TensorIr};
-use burn::backend::ops::{
-    FloatTensorOps, IntTensorOps, InterpolateOptions, ModuleOps, UnfoldOptions,
-};
+use burn::backend::ops::{InterpolateOptions, ModuleOps, UnfoldOptions};
 use burn::backend::{Dispatch as B, TensorMetadata};
 use burn::tensor::{DType, Device, IndexingUpdateOp};
-use std::ops::Range;
 use std::sync::Arc;
-
-/// The axes after samples and channels.
-const SPATIAL: Range<usize> = 2..usize::MAX;
 
 /// Reads any of Burn's six structs of convolution options.
 macro_rules! window {
@@ -69,25 +62,15 @@ impl<'g> Site<'g, '_> {
                 })
             }};
         }
-        let bool = self.device.settings().bool_dtype;
         macro_rules! max_pool {
             ($op:ident, $function:ident, $dtype:expr) => {{
                 let (size, stride, padding) = ($op.kernel_size, $op.stride, $op.padding);
                 let (dilation, ceil, dtype): (_, _, DType) = ($op.dilation, $op.ceil_mode, $dtype);
-                let run = move |[x]: [Raw; 1], _: &[usize]| {
+                return Ok(self.max_pool(&$op.x, dtype, move |x| {
                     let pooled =
                         B::$function(x, size, stride, padding, dilation, ceil, dtype.into());
-                    // Back ends differ in the index that they give a window without a maximum.
-                    let empty = B::float_equal_elem(pooled.output, f64::NEG_INFINITY.into(), bool);
-                    B::int_mask_fill(pooled.indices, empty, (-1).into())
-                };
-                let (x, choose) = (self.arg(&$op.x), kernel("max_pool", false, SPATIAL, run));
-                let indices = self.builder.node(choose, &[x], &shape, dtype);
-                let (found, empty) = self.maxima(indices);
-                let pooled = planes(x).gather(2, found);
-                let pooled =
-                    pooled.elementwise(Op::Fill(ScalarIr::Float(f64::NEG_INFINITY)), &[empty]);
-                return Ok(Results(pooled.reshape(&shape), Some(indices)));
+                    (pooled.output, pooled.indices)
+                }));
             }};
         }
         let int = || self.device.settings().int_dtype.into();
@@ -244,7 +227,7 @@ impl<'g> Site<'g, '_> {
         Ok(result.into())
     }
 
-    fn zeros(&self) -> Var<'g> {
+    pub(super) fn zeros(&self) -> Var<'g> {
         self.builder.full(ScalarIr::Float(0.0), &self.shape(), self.out.dtype)
     }
 
@@ -255,22 +238,6 @@ impl<'g> Site<'g, '_> {
     fn channel_sums(&self, input: &TensorIr) -> Var<'g> {
         let others = (0..input.shape.num_dims()).filter(|&axis| axis != 1);
         self.arg(input).sum(others).reshape(&self.shape())
-    }
-
-    /// A max pooling's indices by plane, made valid, and the windows that had no maximum.
-    fn maxima(&self, indices: Var<'g>) -> (Var<'g>, Var<'g>) {
-        let indices = planes(indices);
-        let zero = self.builder.full(ScalarIr::Int(0), &[1; 3], indices.dtype());
-        let empty = self.compare(Comparison::Lower, indices, zero);
-        (indices.elementwise(Op::Fill(ScalarIr::Int(0)), &[empty]), empty)
-    }
-
-    /// Adds each value back at the index where a max pooling found it.
-    fn unpool(&self, values: &TensorIr, indices: &TensorIr) -> Var<'g> {
-        let (zeros, (found, empty)) = (planes(self.zeros()), self.maxima(self.arg(indices)));
-        let values = planes(self.arg(values)).elementwise(Op::Fill(ScalarIr::Float(0.0)), &[empty]);
-        let scatter = Op::Scatter(2, IndexingUpdateOp::Add);
-        zeros.apply(scatter, &[found, values], &zeros.shape()).reshape(&self.shape())
     }
 
     /// A kernel without a tangent rule, with three operands and then those that are present.
@@ -292,12 +259,6 @@ impl<'g> Site<'g, '_> {
 
 fn flat(x: Var) -> Var {
     x.reshape(&[raw::elements(&x.shape())])
-}
-
-/// `[samples, channels, positions]`.
-fn planes(x: Var) -> Var {
-    let shape = x.shape();
-    x.reshape(&[shape[0], shape[1], raw::elements(&shape[2..])])
 }
 
 /// A vector laid along axis 1 of `rank` axes.

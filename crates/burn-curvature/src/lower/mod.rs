@@ -6,6 +6,7 @@
 mod discrete;
 mod float;
 mod layers;
+mod max_pool;
 mod movement;
 
 use crate::graph::{Builder, Id, Kernel, Op, Source, Var};
@@ -21,6 +22,8 @@ use std::sync::Arc;
 /// No axis, and every axis, as the axes that a kernel mixes.
 const POINTWISE: Range<usize> = 0..0;
 const EVERY_AXIS: Range<usize> = 0..usize::MAX;
+/// The axes after samples and channels.
+const SPATIAL: Range<usize> = 2..usize::MAX;
 
 /// How far back a value of the backward pass has come.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]

@@ -82,8 +82,8 @@ impl ObjectiveConfig {
             config: self.clone(),
             programs: Default::default(),
         });
-        let batches = || data.batches().filter(|batch| batch.rows() > 0);
-        let batch = batches().next().ok_or(Error::NoData)?;
+        let batches = || data.batches().filter(|it| !matches!(it, Ok(batch) if batch.rows() == 0));
+        let batch = batches().next().ok_or(Error::NoData)??;
         if self.method == Method::Differences {
             Differences::new(factory.clone(), &batch).check()?;
         }
@@ -93,10 +93,12 @@ impl ObjectiveConfig {
         } else {
             let passes = Passes(Box::new(move || {
                 let factory = factory.clone();
-                Box::new(batches().enumerate().map(move |(position, batch)| -> Pending<'a> {
-                    let factory = factory.clone();
-                    (batch.rows(), Box::new(move || factory.term(&batch, position)))
-                }))
+                Box::new(batches().enumerate().map(
+                    move |(position, batch)| -> Result<Pending<'a>> {
+                        let (factory, batch) = (factory.clone(), batch?);
+                        Ok((batch.rows(), Box::new(move || factory.term(&batch, position))))
+                    },
+                ))
             }));
             let updates_statistics = first.updates_statistics();
             Terms::Streamed { passes, first: first.cost(), updates_statistics }
@@ -170,17 +172,17 @@ impl<'a> Objective<'a> {
     }
 
     /// The size of one evaluation. For a stream, this passes over it to count the rows.
-    pub fn cost(&self) -> Cost {
-        match &self.terms {
+    pub fn cost(&self) -> Result<Cost> {
+        Ok(match &self.terms {
             Terms::Resident(term) => term.cost(),
             Terms::Streamed { passes, first, .. } => {
-                let (parts, rows) = passes.count();
+                let (parts, rows) = passes.count()?;
                 let factor = rows as f64 / first.rows as f64;
                 let [flops, elements, varying] =
                     [first.flops, first.elements, first.varying].map(|count| count * factor);
                 Cost { rows, flops, elements, varying, parts }
             }
-        }
+        })
     }
 
     /// Whether calling the loss on the real model would update running statistics, as batch
@@ -197,7 +199,8 @@ impl<'a> Objective<'a> {
         let products = match &self.terms {
             Terms::Resident(term) => Products::Resident(term.linearize(&weights, sample)?),
             Terms::Streamed { passes, .. } => {
-                let chosen = sample.map(|sample| sample.choose(passes.count().0, 1));
+                let choose = |sample: Sample| Ok(sample.choose(passes.count()?.0, 1));
+                let chosen = sample.map(choose).transpose()?;
                 Products::Streamed { passes, weights: weights.into(), chosen }
             }
         };

@@ -25,13 +25,15 @@ pub(super) trait Term {
 /// A batch's rows, and the way to its term if that is wanted.
 pub(super) type Pending<'a> = (usize, Box<dyn FnOnce() -> Result<Box<dyn Term + 'a>> + 'a>);
 
+type Pass<'a> = Box<dyn Iterator<Item = Result<Pending<'a>>> + 'a>;
+
 /// Starts a pass over a stream's batches.
-pub(super) struct Passes<'a>(pub Box<dyn Fn() -> Box<dyn Iterator<Item = Pending<'a>> + 'a> + 'a>);
+pub(super) struct Passes<'a>(pub Box<dyn Fn() -> Pass<'a> + 'a>);
 
 impl Passes<'_> {
     /// The number of batches and of rows.
-    pub fn count(&self) -> (usize, usize) {
-        self.0().fold((0, 0), |(batches, total), (rows, _)| (batches + 1, total + rows))
+    pub fn count(&self) -> Result<(usize, usize)> {
+        self.0().try_fold((0, 0), |(batches, rows), next| Ok((batches + 1, rows + next?.0)))
     }
 
     /// The mean, weighted by rows, of each tensor that `compute` gives for the `chosen` batches.
@@ -42,7 +44,8 @@ impl Passes<'_> {
     ) -> Result<[Tensor<D>; N]> {
         let mut means: Option<[Tensor<D>; N]> = None;
         let mut total = 0;
-        for (position, (rows, term)) in self.0().enumerate() {
+        for (position, next) in self.0().enumerate() {
+            let (rows, term) = next?;
             if chosen.is_some_and(|chosen| chosen.binary_search(&position).is_err()) {
                 continue;
             }

@@ -74,7 +74,7 @@ impl Blocks {
                 return None;
             }
             if let Some(axis) = flow.result {
-                blocks.units = greatest_common_divisor(blocks.units, node.shape[axis]);
+                blocks.units = num_integer::gcd(blocks.units, node.shape[axis]);
             }
             blocks.flows.push(Some(flow));
         }
@@ -129,8 +129,4 @@ impl Blocks {
             _ => shape.clone(),
         }
     }
-}
-
-fn greatest_common_divisor(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }

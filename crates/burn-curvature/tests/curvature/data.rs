@@ -28,7 +28,7 @@ fn batches_of_7_7_and_1_equal_one_of_15() {
         let objective =
             ObjectiveConfig::new().with_method(method).init(&model, &stream, Mlp::loss).unwrap();
         assert!(Oracle::new(&model, &batch, &Mlp::loss).error_of(&objective).unwrap() < 1e-6);
-        assert_eq!(objective.cost().rows, 15);
+        assert_eq!(objective.cost().unwrap().rows, 15);
     }
 }
 
@@ -51,6 +51,21 @@ fn a_stream_records_once_for_each_form_of_batch() {
     let streamed = dense(&Objective::new(&model, &stream, loss).unwrap());
     assert_close(streamed, dense(&Objective::new(&model, &data, Mlp::loss).unwrap()) * 2.0, 1e-14);
     assert_eq!(calls.get(), 2);
+}
+
+#[test]
+fn a_stream_of_results_works_until_one_is_an_error() {
+    let (model, batch) = (Mlp::new(&device()), labelled([5, 4], &device()));
+    let broken = Cell::new(false);
+    let second = || if broken.get() { Err("the disk is gone") } else { Ok(batch.clone()) };
+    let stream = Stream(|| [Ok(batch.clone()), second()]);
+    let objective = Objective::new(&model, &stream, Mlp::loss).unwrap();
+    assert!(Oracle::new(&model, &batch, &Mlp::loss).error_of(&objective).unwrap() < 1e-6);
+
+    broken.set(true);
+    let expected = Error::Stream { message: "the disk is gone".into() };
+    assert_eq!(objective.evaluate(&objective.weights()).unwrap_err(), expected);
+    assert_eq!(objective.cost().unwrap_err(), expected);
 }
 
 #[test]

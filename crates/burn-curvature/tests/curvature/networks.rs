@@ -58,7 +58,7 @@ fn a_frozen_layer_costs_what_cached_features_do() {
     let head_loss =
         |head: &Linear, (x, y): Labelled<2>| crate::models::cross_entropy(head.forward(x), y);
     let head = Objective::new(&model.output, &cached, head_loss).unwrap();
-    assert_eq!(whole.cost(), head.cost());
+    assert_eq!(whole.cost().unwrap(), head.cost().unwrap());
     assert_close(dense(&whole), dense(&head), 1e-14);
 }
 

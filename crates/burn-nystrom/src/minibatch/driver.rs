@@ -12,8 +12,8 @@ use burn_curvature::Batch;
 use super::layout::{Signature, Survey};
 use super::update::{Nystrom, Request};
 use super::{batches::Batches, gradients::Gradients, lock};
-use super::{rates::Rates, report::PendingReport, statistics::Statistics};
-use crate::{Error, Result};
+use super::{rates::Rates, report::PendingReport};
+use crate::{Error, Result, statistics::Statistics};
 
 /// The id under which Burn keeps and saves the state of the flat parameter.
 pub(super) const FLAT_ID: u64 = u64::from_be_bytes(*b"\0nystrom");

@@ -14,6 +14,7 @@ mod gradients;
 mod layout;
 #[cfg(feature = "train")]
 mod learner;
+mod measurement;
 #[cfg(feature = "train")]
 mod metric;
 mod optimizer;
@@ -21,7 +22,7 @@ mod rates;
 mod record;
 mod report;
 mod state;
-mod statistics;
+mod strict;
 mod update;
 
 pub use config::{NystromConfig, UpdateRule};

@@ -10,7 +10,7 @@ use burn::tensor::Tensor;
 use burn_curvature::Batch;
 
 use super::driver::{Driver, FLAT_ID, Stepped};
-use super::{Nystrom, StepReport, record::Strict, report::PendingReport};
+use super::{Nystrom, StepReport, report::PendingReport, strict::Strict};
 use crate::{Error, Result};
 
 /// Trains a module on mini-batches, in the place of Burn's Adam.

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use burn::optim::{DynOptimizer, DynState, LearningRate, RecordState, StateSink, StateSource};
-use burn::tensor::{Device, Tensor, TensorData, kind::BridgeTensor};
+use burn::optim::{RecordState, StateSink, StateSource};
+use burn::tensor::{Device, Tensor, TensorData};
 use burn_curvature::Parameters;
 
-use super::{Nystrom, adaptive::Moments, distance::Distance, layout::Layout, lock, state::State};
+use super::{adaptive::Moments, distance::Distance, layout::Layout, state::State};
 use crate::{Error, Result, Sketch};
 
 /// The version of the saved state. Any change to the names below or their meaning raises it.
@@ -17,7 +17,7 @@ const NUMBERS: [&str; 6] =
 const ARRAYS: [&str; 7] =
     ["eigenvalues", "basis", "moment_1", "moment_2", "rests", "drift", "origin"];
 
-/// The state of [`Nystrom`]: the sketch, the moments, the counters and the model's layout.
+/// The state of [`Nystrom`](crate::Nystrom): the sketch, the moments, the counters and the model's layout.
 #[derive(Clone)]
 pub struct NystromState(Place);
 
@@ -64,7 +64,7 @@ impl NystromState {
         }
     }
 
-    fn parse(prefix: &str, source: &mut StateSource) -> Result<Self> {
+    pub(super) fn parse(prefix: &str, source: &mut StateSource) -> Result<Self> {
         let version = source.take_scalar(prefix, "nystrom_version").map(u64::try_from);
         let Some(Ok(version)) = version else {
             return Err(Error::InvalidState("another kind of optimizer saved it".into()));
@@ -149,7 +149,7 @@ impl Record {
             sketched: sketched as usize,
             gradient_norm,
             damping,
-            sketch: Sketch::from_parts(basis, eigenvalues).map_err(|_| damaged("basis"))?,
+            sketch: Sketch::from_parts(basis, eigenvalues).ok_or_else(|| damaged("basis"))?,
             moments: moments.map(|(first, second)| Moments { first, second, rests }),
             distance: distance.map(|(drift, origin)| Distance {
                 estimate,
@@ -193,43 +193,5 @@ impl RecordState for NystromState {
 
     fn state_unflatten(prefix: &str, source: &mut StateSource, _device: &Device) -> Option<Self> {
         Self::parse(prefix, source).ok()
-    }
-}
-
-/// [`Nystrom`], except that it notes why a state could not be loaded. Burn would drop such a state
-/// without a word, and training would start over.
-pub(super) struct Strict(pub Nystrom);
-
-impl DynOptimizer for Strict {
-    fn step_dyn(
-        &self,
-        rank: usize,
-        lr: LearningRate,
-        tensor: BridgeTensor,
-        grad: BridgeTensor,
-        state: Option<DynState>,
-    ) -> (BridgeTensor, Option<DynState>) {
-        self.0.step_dyn(rank, lr, tensor, grad, state)
-    }
-
-    fn to_device_dyn(&self, state: DynState, _device: &Device) -> DynState {
-        state
-    }
-
-    fn state_flatten(&self, prefix: &str, state: &DynState, out: &mut StateSink) {
-        self.0.state_flatten(prefix, state, out);
-    }
-
-    fn state_unflatten(
-        &self,
-        _rank: usize,
-        prefix: &str,
-        source: &mut StateSource,
-        _device: &Device,
-    ) -> Option<DynState> {
-        NystromState::parse(prefix, source)
-            .map(|state| DynState::create(state, 1))
-            .map_err(|error| lock(&self.0.exchange).refusal = Some(error))
-            .ok()
     }
 }

@@ -1,7 +1,8 @@
 //! The settings of a full-batch run, and the published presets.
 
 use burn::config::Config;
-use burn_curvature::ObjectiveConfig;
+use burn::module::ParamGroup;
+use burn_curvature::{Matrix, Method, ObjectiveConfig};
 
 use super::{Direction, Minimizer, Search};
 use crate::error::require;
@@ -27,20 +28,27 @@ pub struct MinimizerConfig {
     /// How far to go along the direction.
     #[config(default = "Search::Wolfe")]
     pub search: Search,
-    /// The sketch, taken on all rows and from the first step on. If `None`, each sketch's size and share of the
-    /// rows follow from the operation count of the loss, so that sketches never dominate the run.
+    /// The sketch, taken on all rows and from the first step on. If `None`, each sketch's size and
+    /// share of the rows follow from the operation count of the loss, so that sketches never
+    /// dominate the run.
     pub sketch: Option<SketchConfig>,
     /// The number of steps between sketches. If `None`, it grows as the run goes on.
-    pub refresh: Option<usize>,
+    pub refresh_interval: Option<usize>,
     /// The damping. If `None`, it is proportional to the gradient's norm and scaled by the first
     /// sketch, which makes the run independent of the scale of the loss.
     pub damping: Option<DampingConfig>,
     /// The number of secant pairs that [`Direction::QuasiNewton`] keeps, each as large as two
     /// copies of the parameters. If `None`, as many as cost little beside a gradient.
     pub pairs: Option<usize>,
-    /// Which parameters to train, and which curvature matrix to sketch by which method.
-    #[config(default = "ObjectiveConfig::new()")]
-    pub objective: ObjectiveConfig,
+    /// The curvature matrix that is sketched.
+    #[config(default = "Matrix::Hessian")]
+    pub matrix: Matrix,
+    /// How products with it are computed.
+    #[config(default = "Method::Exact")]
+    pub method: Method,
+    /// The trainable parameters that vary. The rest keep their values.
+    #[config(default = "ParamGroup::all()")]
+    pub group: ParamGroup,
     /// The most steps.
     #[config(default = 10_000)]
     pub max_steps: usize,
@@ -49,7 +57,7 @@ pub struct MinimizerConfig {
     /// The gradient norm at which to stop. At 0 the run goes on for as long as it makes progress.
     #[config(default = 0.0)]
     pub tolerance: f64,
-    /// Decides which probes and rows the sketches draw.
+    /// Decides the sketches' probes and rows, and the dropout masks, which stay the same for the run.
     #[config(default = 0)]
     pub seed: u64,
 }
@@ -77,7 +85,7 @@ impl MinimizerConfig {
             .with_direction(Direction::Regularized)
             .with_search(Search::Armijo)
             .with_sketch(Some(SketchConfig::new()))
-            .with_refresh(Some(1))
+            .with_refresh_interval(Some(1))
             .with_damping(Some(damping))
     }
 
@@ -86,8 +94,19 @@ impl MinimizerConfig {
         Minimizer { config: self.clone(), observer: None }
     }
 
+    pub(super) fn objective(&self) -> ObjectiveConfig {
+        let Self { matrix, method, seed, .. } = *self;
+        ObjectiveConfig {
+            matrix,
+            method,
+            seed,
+            group: self.group.clone(),
+            ..ObjectiveConfig::new()
+        }
+    }
+
     pub(super) fn validate(&self) -> crate::Result<()> {
-        require(self.refresh != Some(0), "refresh", "at least 1", 0)?;
+        require(self.refresh_interval != Some(0), "refresh_interval", "at least 1", 0)?;
         require(self.pairs != Some(0), "pairs", "at least 1", 0)?;
         require(
             self.tolerance >= 0.0,

@@ -45,12 +45,12 @@ impl<'a, 'data> Meter<'a, 'data> {
         objective: &'a Objective<'data>,
         sample: Option<&'a Objective<'data>>,
         budget: Option<f64>,
-    ) -> Self {
+    ) -> Result<Self> {
         let budget = budget.unwrap_or(f64::INFINITY);
-        let cost = objective.cost();
-        let (sample, sample_cost) =
-            sample.map_or((objective, cost), |sample| (sample, sample.cost()));
-        Self { objective, sample, cost, sample_cost, counts: Counts::default(), budget }
+        let cost = objective.cost()?;
+        let sample_cost = sample.map_or(Ok(cost), Objective::cost)?;
+        let sample = sample.unwrap_or(objective);
+        Ok(Self { objective, sample, cost, sample_cost, counts: Counts::default(), budget })
     }
 
     /// The work left.
@@ -142,11 +142,7 @@ impl<'a, 'data> Meter<'a, 'data> {
         } else {
             self.sample.curvature(&point.weights)?
         };
-        match config.sketch(&curvature, previous, seed) {
-            // A loss such as |w|^1.5 has a gradient where it has no curvature. Rank 0 reports that.
-            Err(Error::NotFinite(_)) => Ok(Some(Sketch::default())),
-            sketch => sketch.map(Some),
-        }
+        config.sketch(&curvature, previous, seed).or_else(Sketch::if_not_finite).map(Some)
     }
 
     fn evaluate(&mut self, weights: &Tensor<1>) -> Result<(Tensor<1>, Tensor<1>)> {

@@ -10,7 +10,7 @@ mod report;
 mod run;
 mod schedule;
 mod search;
-mod statistics;
+mod settle;
 
 use std::ops::ControlFlow;
 
@@ -26,30 +26,13 @@ pub use search::Search;
 use crate::Result;
 use meter::Meter;
 use run::Run;
+use settle::settle;
 
 /// Minimizes `loss` on `data` over the trainable parameters of `model`, with no settings, for as
 /// long as that makes progress.
 ///
 /// `data` is one batch or a [`Stream`](burn_curvature::Stream) of them. [`MinimizerConfig`] offers
-/// budgets, observers and the published methods.
-///
-/// ```
-/// use burn::nn::{Linear, LinearConfig};
-/// use burn::tensor::{Device, Tensor};
-/// use burn_nystrom::{Outcome, minimize};
-///
-/// let device = Device::flex().autodiff();
-/// let model = LinearConfig::new(1, 1).init(&device);
-/// let inputs = Tensor::<2>::from_floats([[0.0], [1.0], [2.0]], &device);
-/// let data = (inputs.clone(), inputs * 3.0 - 1.0);
-///
-/// let solution = minimize(model, &data, |model: &Linear, (inputs, targets)| {
-///     (model.forward(inputs) - targets).square().mean()
-/// })?;
-/// assert_eq!(solution.outcome, Outcome::Converged);
-/// assert!(solution.loss < 1e-10);
-/// # Ok::<(), burn_nystrom::Error>(())
-/// ```
+/// budgets, observers and the published methods. The [crate's front page](crate) has an example.
 ///
 /// # Errors
 /// If the loss cannot be recorded or differentiated, or is not finite at the start.
@@ -133,17 +116,21 @@ impl<'a> Minimizer<'a> {
         sample: Option<&impl Data<Batch = D::Batch>>,
     ) -> Result<Solution<M>> {
         self.config.validate()?;
-        let objective = self.config.objective.init(&model, data, loss)?;
-        let sample =
-            sample.map(|sample| self.config.objective.init(&model, sample, loss)).transpose()?;
-        let meter = Meter::new(&objective, sample.as_ref(), self.config.budget);
+        let config = self.config.objective();
+        let objective = config.init(&model, data, loss)?;
+        let sample = sample.map(|sample| config.init(&model, sample, loss)).transpose()?;
+        let meter = Meter::new(&objective, sample.as_ref(), self.config.budget)?;
         let mut run = Run::start(&self.config, meter)?;
         let outcome = run.finish(self.observer.as_mut())?;
 
-        let mut model = objective.parameters().write(model, run.point.weights);
+        let model = objective.parameters().write(model, run.point.weights);
         if objective.updates_statistics() {
-            let pass = |model: &M| data.batches().for_each(|batch| drop(loss(model, batch)));
-            model = statistics::settle(model, &pass)?;
+            settle(&model, &|| {
+                for batch in data.batches() {
+                    loss(&model, batch?);
+                }
+                Ok(())
+            })?;
         }
         Ok(Solution {
             model,

@@ -53,7 +53,7 @@ impl Schedule {
     pub fn new(config: &MinimizerConfig, meter: &Meter<'_, '_>) -> Result<Self> {
         let parameters = meter.objective.parameters();
         let (dim, dtype) = (parameters.dim(), parameters.dtype());
-        let interval = config.refresh.map_or(FIRST_INTERVAL, |refresh| refresh as f64);
+        let interval = config.refresh_interval.map_or(FIRST_INTERVAL, |refresh| refresh as f64);
         let (largest, due) = match config.sketch {
             Some(sketch) => (sketch.products(dim, dtype)?, 0),
             None => {
@@ -62,7 +62,13 @@ impl Schedule {
                 (fits.min(MOST_PRODUCTS), interval as usize)
             }
         };
-        Ok(Self { fixed: config.sketch, largest, interval, grows: config.refresh.is_none(), due })
+        Ok(Self {
+            fixed: config.sketch,
+            largest,
+            interval,
+            grows: config.refresh_interval.is_none(),
+            due,
+        })
     }
 
     /// Makes the next step take a sketch.

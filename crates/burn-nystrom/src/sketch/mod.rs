@@ -25,21 +25,20 @@ pub struct Sketch {
 }
 
 impl Sketch {
-    /// Puts together again what [`basis`](Self::basis) and [`eigenvalues`](Self::eigenvalues) gave.
-    ///
-    /// # Errors
-    /// Unless there is one positive, finite eigenvalue for each row, largest first.
-    pub fn from_parts(basis: Option<Tensor<2>>, eigenvalues: Vec<f64>) -> Result<Self> {
-        let (rows, rank) = (basis.as_ref().map_or(0, |basis| basis.dims()[0]), eigenvalues.len());
-        if rows != rank {
-            return Err(Error::InvalidSketch(format!("{rows} vectors for {rank} eigenvalues")));
-        }
-        let positive = eigenvalues.iter().all(|value| value.is_finite() && *value > 0.0);
-        if !positive || !eigenvalues.is_sorted_by(|a, b| a >= b) {
-            let reason = "the eigenvalues must be positive and finite, largest first";
-            return Err(Error::InvalidSketch(reason.into()));
-        }
-        Ok(Self { basis: basis.filter(|_| rank > 0), eigenvalues })
+    /// Puts together again what [`basis`](Self::basis) and [`eigenvalues`](Self::eigenvalues) gave,
+    /// if there is one positive, finite eigenvalue for each row, largest first.
+    pub fn from_parts(basis: Option<Tensor<2>>, eigenvalues: Vec<f64>) -> Option<Self> {
+        let rows = basis.as_ref().map_or(0, |basis| basis.dims()[0]);
+        let valid = rows == eigenvalues.len()
+            && eigenvalues.iter().all(|value| value.is_finite() && *value > 0.0)
+            && eigenvalues.is_sorted_by(|a, b| a >= b);
+        valid.then(|| Self { basis: basis.filter(|_| rows > 0), eigenvalues })
+    }
+
+    /// Rank 0 in the place of an error about curvature that is not finite. A loss such as |w|^1.5
+    /// has a gradient where it has no curvature.
+    pub(crate) fn if_not_finite(error: Error) -> Result<Self> {
+        if let Error::NotFinite(_) = error { Ok(Self::default()) } else { Err(error) }
     }
 
     /// The eigenvectors as orthonormal rows, `[rank, dim]`; `None` at rank 0.

@@ -112,7 +112,7 @@ fn settings_out_of_range_are_refused_by_name() {
     let sketch = columns(2).unwrap();
     let base = MinimizerConfig::new;
     let cases = [
-        ("refresh", base().with_refresh(Some(0))),
+        ("refresh_interval", base().with_refresh_interval(Some(0))),
         ("pairs", base().with_pairs(Some(0))),
         ("budget", base().with_budget(Some(f64::NAN))),
         ("tolerance", base().with_tolerance(-1.0)),

@@ -3,7 +3,7 @@
 use burn::module::{Module, Param, ParamGroup};
 use burn::nn::{BatchNorm, BatchNormConfig, Linear};
 use burn::tensor::DType;
-use burn_curvature::{Matrix, Method, ObjectiveConfig, Stream, model_output};
+use burn_curvature::{Matrix, Method, Stream, model_output};
 use burn_nystrom::{MinimizerConfig, Outcome, minimize};
 
 use crate::catalogue::*;
@@ -23,7 +23,7 @@ fn frozen_unused_and_ungrouped_weights_keep_their_bits() {
     };
     let group = ParamGroup::from_ids(vec![model[0].id, model[3].id]);
     for method in methods() {
-        let config = method.with_objective(ObjectiveConfig::new().with_group(group.clone()));
+        let config = method.with_group(group.clone());
         let data = problem.data(DType::F32);
         let found = config.init().minimize(model.clone(), &data, loss).unwrap().model;
         assert!(relative_error(&column(found[0].val()), &problem.optimum()) < 2e-3);
@@ -133,13 +133,13 @@ fn a_network_is_fitted_with_each_kind_of_curvature() {
     let inputs = tensor(&gaussian(100, 3, 0), &device(), DType::F32);
     let targets = forward(&[linear(3, 2, 1), linear(2, 1, 2)].no_grad(), inputs.clone());
     let data = (inputs, targets);
-    let exact = ObjectiveConfig::new;
+    let exact = MinimizerConfig::new;
     for objective in [
         exact(),
         exact().with_matrix(Matrix::GaussNewton),
         exact().with_method(Method::Differences),
     ] {
-        let config = MinimizerConfig::new().with_objective(objective).with_max_steps(400);
+        let config = objective.with_max_steps(400);
         let model = [linear(3, 6, 3), linear(6, 1, 4)];
         let (solution, losses) = observed(&config, (model, &data), loss, |step| step.loss);
         assert!(solution.counts.products > 0);

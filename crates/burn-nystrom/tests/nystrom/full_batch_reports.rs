@@ -14,8 +14,10 @@ use crate::catalogue::*;
 fn each_step_reports_the_truth() {
     let problem = Logistic::new(60, 10);
     let (start, data) = (problem.start(DType::F64), problem.data(DType::F64));
-    let config =
-        MinimizerConfig::ngd1().with_sketch(columns(4)).with_refresh(Some(2)).with_max_steps(5);
+    let config = MinimizerConfig::ngd1()
+        .with_sketch(columns(4))
+        .with_refresh_interval(Some(2))
+        .with_max_steps(5);
     let (solution, steps) = observed(&config, (start.clone(), &data), Logistic::loss, |step| {
         let (loss, gradient, _) = problem.derivatives(&column(step.load(start.clone()).val()));
         assert!((step.loss - loss).abs() < 1e-12);

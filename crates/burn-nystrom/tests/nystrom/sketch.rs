@@ -124,6 +124,6 @@ fn curvature_that_is_not_finite_is_an_error() {
 fn parts_that_do_not_belong_together_are_refused() {
     let basis = || Some(Tensor::eye(2, &Device::flex()));
     for eigenvalues in [vec![1.0], vec![1.0, 2.0], vec![1.0, -1.0], vec![f64::NAN, 1.0]] {
-        assert!(matches!(Sketch::from_parts(basis(), eigenvalues), Err(Error::InvalidSketch(_))));
+        assert!(Sketch::from_parts(basis(), eigenvalues).is_none());
     }
 }

@@ -27,9 +27,9 @@ fn an_atomic_write_replaces_the_file_and_leaves_nothing_else() {
 
 #[test]
 fn a_table_is_aligned_and_keeps_text_in_its_cell() {
-    let mut table = Table::new(["name", "é"]);
+    let mut table = Table::new(["name", "猫"]);
     table.row(["a|b\nc", "10"]).row(["d"]);
-    let expected = "| name   | é  |\n| ------ | -- |\n| a\\|b c | 10 |\n| d      |    |\n";
+    let expected = "| name   | 猫 |\n|--------|----|\n| a\\|b c | 10 |\n| d      |    |\n";
     assert_eq!(table.to_string(), expected);
 }
 
