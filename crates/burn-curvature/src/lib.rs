@@ -32,4 +32,5 @@ pub use objective::{Cost, Curvature, Evaluation, Matrix, Method, Objective, Obje
 pub use operator::Operator;
 pub use parameters::{Parameters, Slot};
 pub use record::model_output;
+pub use run::long_matmul;
 pub use spectrum::{Eigenpairs, Estimate, SpectrumConfig};

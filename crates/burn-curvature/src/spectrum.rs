@@ -1,6 +1,6 @@
 //! Top eigenpairs, trace and diagonal of any [`Operator`], from its products.
 
-use crate::{Error, Operator};
+use crate::{Error, Operator, long_matmul};
 use burn::config::Config;
 use burn::tensor::{DType, Tensor, TensorData};
 use faer::{Mat, Side};
@@ -62,9 +62,9 @@ impl SpectrumConfig {
         let mut images = operator.apply(basis.clone())?;
         let mut used = basis.dims()[0];
         loop {
-            let (values, rotation) = eigen(basis.clone().matmul(images.clone().transpose()))?;
+            let (values, rotation) = eigen(long_matmul(basis.clone(), images.clone().transpose()))?;
             let top = |rows: usize, of: &Tensor<2>| {
-                rotation.clone().narrow(0, 0, rows).matmul(of.clone())
+                long_matmul(rotation.clone().narrow(0, 0, rows), of.clone())
             };
             let (vectors, values) = (top(count, &basis), values[..count].to_vec());
             let scaled = vectors.clone() * matrix(values.clone(), count, &basis);
@@ -166,16 +166,17 @@ fn orthonormal(mut rows: Tensor<2>, basis: Option<&Tensor<2>>) -> crate::Result<
     // The second round removes what rounding left in the first.
     for _ in 0..2 {
         if let Some(basis) = basis {
-            rows = rows.clone() - rows.matmul(basis.clone().transpose()).matmul(basis.clone());
+            let overlaps = long_matmul(rows.clone(), basis.clone().transpose());
+            rows = rows - long_matmul(overlaps, basis.clone());
         }
-        let (squares, rotation) = eigen(rows.clone().matmul(rows.clone().transpose()))?;
+        let (squares, rotation) = eigen(long_matmul(rows.clone(), rows.clone().transpose()))?;
         let kept = squares.iter().take_while(|&&square| square > negligible);
         let lengths: Vec<f64> = kept.map(|square| square.sqrt()).collect();
         let count = lengths.len();
         if count == 0 {
             return Ok(None);
         }
-        rows = (rotation.narrow(0, 0, count) / matrix(lengths, count, &rows)).matmul(rows);
+        rows = long_matmul(rotation.narrow(0, 0, count) / matrix(lengths, count, &rows), rows);
     }
     Ok(Some(rows))
 }

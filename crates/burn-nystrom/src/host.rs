@@ -1,6 +1,7 @@
 //! The bridge between long vectors, which stay on the device, and small f64 algebra on the host.
 
 use burn::tensor::{DType, Tensor, TensorData};
+use burn_curvature::long_matmul;
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::{Mat, MatRef, Par, Side};
 
@@ -30,7 +31,12 @@ pub(crate) fn upload(matrix: MatRef<'_, f64>, like: &Tensor<2>) -> Tensor<2> {
 
 /// The product `weights · rows`, on the device.
 pub(crate) fn combine(weights: MatRef<'_, f64>, rows: Tensor<2>) -> Tensor<2> {
-    upload(weights, &rows).matmul(rows)
+    long_matmul(upload(weights, &rows), rows)
+}
+
+/// The inner product of each of `rows` with each of `others`, on the device.
+pub(crate) fn inner_products(rows: &Tensor<2>, others: &Tensor<2>) -> Tensor<2> {
+    long_matmul(rows.clone(), others.clone().transpose())
 }
 
 /// The symmetric part of a square tensor that was computed from curvature products.
@@ -45,7 +51,7 @@ pub(crate) fn symmetric(square: Tensor<2>) -> Result<Mat<f64>> {
 
 /// The inner products of all pairs of `rows`.
 pub(crate) fn gram(rows: &Tensor<2>) -> Result<Mat<f64>> {
-    symmetric(rows.clone().matmul(rows.clone().transpose()))
+    symmetric(inner_products(rows, rows))
 }
 
 /// The eigenvalues of a symmetric matrix by falling magnitude, and its eigenvectors as rows.

@@ -93,7 +93,6 @@ pub(crate) enum Unary {
     Acosh,
     Atanh,
     Relu,
-    Gelu,
     Sigmoid,
     LogSigmoid,
     Sign,

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 use burn::backend::ir::ScalarIr;
 use burn::tensor::IndexingUpdateOp::{Add, Assign};
 use std::collections::HashMap;
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::f64::consts::FRAC_2_SQRT_PI;
 
 /// The tangents of `outputs`, given those of some inputs.
 pub(crate) fn push_forward(
@@ -216,10 +216,6 @@ fn derivative<'g>(function: Unary, x: Var<'g>, y: Var<'g>) -> Var<'g> {
         Acosh => (x * x - 1.0).power(-0.5),
         Atanh => one_minus_square(x).unary(Recip),
         Relu => y.unary(Sign),
-        Gelu => {
-            let scaled = x * FRAC_1_SQRT_2;
-            (scaled.unary(Erf) + scaled * Erf.derivative(scaled) + 1.0) * 0.5
-        }
         Sigmoid => y * (-y + 1.0),
         LogSigmoid => (-x).unary(Sigmoid),
         Sign | Round | Floor | Ceil | Trunc => x.filled(0.0),

@@ -11,6 +11,7 @@ use burn::backend::ir::{
     TensorIr, UnaryOpIr,
 };
 use burn::backend::ops::{FloatTensorOps, IntTensorOps};
+use std::f64::consts::FRAC_1_SQRT_2;
 
 impl<'g> Site<'g, '_> {
     pub(super) fn numeric(&self, op: &NumericOperationIr) -> Results<'g> {
@@ -168,9 +169,6 @@ impl<'g> Site<'g, '_> {
 
     pub(super) fn activation(&self, op: &ActivationOperationIr) -> Var<'g> {
         use ActivationOperationIr::*;
-        let backward = |function: Unary, op: &BinaryOpIr| {
-            function.derivative(self.arg(&op.lhs)) * self.arg(&op.rhs)
-        };
         let leaky = |x: Var<'g>, slope| x.unary(Unary::Relu) - (-x).unary(Unary::Relu) * slope;
         let log_softmax = |x: Var<'g>, axis| {
             let shifted = x - x.gather(axis, self.rank(x, axis, Ranking::Largest, None));
@@ -178,12 +176,18 @@ impl<'g> Site<'g, '_> {
         };
         match op {
             Relu(op) => self.unary(Unary::Relu, op),
-            Gelu(op) => self.unary(Unary::Gelu, op),
+            Gelu(op) => self.arg(&op.input) * normal_cdf(self.arg(&op.input)),
             Sigmoid(op) => self.unary(Unary::Sigmoid, op),
             LogSigmoid(op) => self.unary(Unary::LogSigmoid, op),
             ReluBackward(op) => self.arg(&op.rhs).elementwise(Op::Gate, &[self.arg(&op.lhs)]),
-            GeluBackward(op) => backward(Unary::Gelu, op),
-            LogSigmoidBackward(op) => backward(Unary::LogSigmoid, op),
+            GeluBackward(op) => {
+                let x = self.arg(&op.lhs);
+                let density = Unary::Erf.derivative(x * FRAC_1_SQRT_2) * (0.5 * FRAC_1_SQRT_2);
+                (normal_cdf(x) + x * density) * self.arg(&op.rhs)
+            }
+            LogSigmoidBackward(op) => {
+                Unary::LogSigmoid.derivative(self.arg(&op.lhs)) * self.arg(&op.rhs)
+            }
             SigmoidBackward(op) => {
                 let output = self.arg(&op.lhs);
                 output * (-output + 1.0) * self.arg(&op.rhs)
@@ -221,6 +225,11 @@ impl<'g> Site<'g, '_> {
             })
         })
     }
+}
+
+/// GELU and its derivative are written with this, so that they share the costly `erf`.
+fn normal_cdf(x: Var) -> Var {
+    ((x * FRAC_1_SQRT_2).unary(Unary::Erf) + 1.0) * 0.5
 }
 
 /// The product along an axis, by halving. Unlike a rule that divides, it is right at zeros.

@@ -9,6 +9,7 @@ use burn::backend::Dispatch;
 use burn::backend::ops::FloatTensorOps;
 use burn::tensor::{DType, Device, Slice, Tensor};
 use rayon::prelude::*;
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -16,6 +17,8 @@ use std::sync::Mutex;
 /// devices because WebGPU promises no larger buffer binding.
 const HOST_STACK_BYTES: usize = 4 << 20;
 const DEVICE_STACK_BYTES: usize = 128 << 20;
+/// Starting an operation takes about as long as passing over this many elements.
+const CALL_ELEMENTS: usize = 1 << 12;
 /// The highest rank that every back end has.
 const MOST_AXES: usize = 6;
 
@@ -33,9 +36,9 @@ impl Linearization<'_> {
         self.term.program.graph.nodes.iter().all(|node| node.shape.len() < MOST_AXES)
     }
 
-    /// How many chunks run at once. Blocks of rows already keep all threads busy.
+    /// How many chunks run at once. Each block of rows already keeps a thread busy.
     fn lanes(&self) -> usize {
-        if self.chosen.is_empty() { self.term.program.machine.threads() } else { 1 }
+        (self.term.program.machine.threads() / self.chosen.len().max(1)).max(1)
     }
 
     /// The most directions to carry at once.
@@ -60,6 +63,18 @@ impl Linearization<'_> {
         let cap = if program.machine.host { HOST_STACK_BYTES } else { DEVICE_STACK_BYTES };
         let fitting = (cap / largest).min(self.term.memory_budget / total);
         if self.can_stack() { fitting.max(1) } else { 1 }
+    }
+
+    /// Whether to run `columns` apart by the parameter that owns them. In such a chunk all other
+    /// seeds are zero and that one is sparse, but a GPU or a small model gains more from few chunks.
+    fn gains_from_sparsity(&self, columns: usize, owners: usize) -> bool {
+        let program = &self.term.program;
+        let sizes =
+            program.multiply.nodes().map(|id| raw::elements(&program.graph.nodes[id].shape));
+        let (calls, elements) = sizes.fold((0, 0), |(calls, sum), size| (calls + 1, sum + size));
+        program.machine.host
+            && self.can_stack()
+            && columns * elements >= (owners - 1) * calls * CALL_ELEMENTS
     }
 
     /// Cuts `range` into even chunks, enough of them to fill `lanes`.
@@ -149,10 +164,9 @@ impl Operator for Linearization<'_> {
 
     fn columns(&self, indices: &[usize]) -> Result<Tensor<2>> {
         let (machine, slots) = (&self.term.program.machine, self.term.parameters.slots());
-        // In a chunk of one parameter's columns, all other seeds are zero and that one is sparse.
-        // A GPU gains more from few, wide chunks.
-        let sparse = machine.host && self.can_stack();
         let owner = |index: usize| slots.partition_point(|slot| slot.range.end <= index);
+        let owners: HashSet<usize> = indices.iter().map(|&index| owner(index)).collect();
+        let sparse = self.gains_from_sparsity(indices.len(), owners.len());
         let mut order: Vec<usize> = (0..indices.len()).collect();
         order.sort_by_key(|&row| sparse.then(|| owner(indices[row])));
         let sorted: Vec<usize> = order.iter().map(|&row| indices[row]).collect();

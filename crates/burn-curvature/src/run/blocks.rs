@@ -14,6 +14,8 @@ use std::ops::Range;
 const BLOCK_ELEMENTS: usize = 1 << 17;
 /// A block should outweigh the tensors that every block reads or sums, by this factor.
 const OVER_SHARED: usize = 2;
+/// To keep a thread busy it is enough that all its tensors together do, by this factor.
+const ALL_OVER_SHARED: usize = 24;
 /// Below this many elements in all, waking other threads costs more than it saves.
 const WORTH_THREADS: usize = 1 << 18;
 
@@ -95,8 +97,12 @@ impl Blocks {
             total += size(id);
         }
         let for_cache = largest.div_ceil(BLOCK_ELEMENTS).next_multiple_of(threads);
-        let affordable = largest / (OVER_SHARED * shared).max(1) / threads * threads;
-        let count = for_cache.min(affordable).min(self.units);
+        let shared = shared.max(1);
+        let affordable = (largest / (OVER_SHARED * shared))
+            .max((total / (ALL_OVER_SHARED * shared)).min(threads));
+        let whole_rounds =
+            if affordable > threads { affordable / threads * threads } else { affordable };
+        let count = for_cache.min(whole_rounds).min(self.units);
         self.ranges = even_parts(0..self.units, count).collect();
         (count > 1 && total.max(largest) >= WORTH_THREADS).then_some(self)
     }

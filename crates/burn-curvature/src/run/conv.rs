@@ -1,6 +1,6 @@
 //! Convolutions, in each of their three roles.
 //!
-//! On a CPU, a two-dimensional convolution is one matrix product with the image's patches. Burn's
+//! On a CPU, a convolution in one or two dimensions is one matrix product with the image's patches. Burn's
 //! own CPU kernels multiply image by image, and for the weight's gradient channel by channel, which
 //! leaves the matrices too narrow to be fast.
 
@@ -39,13 +39,23 @@ impl Machine {
                 (output[axis + 2] - 1) * window.stride[axis] + span(window, &kernel[2..], axis);
             before + input[axis + 2] + after - covered
         };
-        let planar = window.stride.len() == 2 && window.groups == 1;
-        if self.host
-            && planar
-            && (0..2).all(|axis| uncovered(axis) < window.stride[axis])
+        let by_patches = self.host
+            && window.groups == 1
+            && (0..window.stride.len()).all(|axis| uncovered(axis) < window.stride[axis])
             && !raw::is_autodiff(&a)
-            && !raw::is_autodiff(&b)
-        {
+            && !raw::is_autodiff(&b);
+        if by_patches && window.stride.len() == 1 {
+            // A signal is an image of one row.
+            let row = |shape: &[usize]| [shape[0], shape[1], 1, shape[2]];
+            let [a, b] = [a, b].map(|x| raw::reshape(x.clone(), &row(&x.shape())));
+            let window = Window {
+                stride: vec![1, window.stride[0]],
+                padding: vec![(0, 0), window.padding[0]],
+                dilation: vec![1, window.dilation[0]],
+                groups: 1,
+            };
+            return raw::reshape(self.conv(role, &window, a, b, &row(shape)), shape);
+        } else if by_patches && window.stride.len() == 2 {
             match role {
                 ConvRole::Output => return self.output_from_patches(window, a, b, shape),
                 ConvRole::Weight => return self.weight_from_patches(window, a, b, shape),

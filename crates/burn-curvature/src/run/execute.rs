@@ -8,12 +8,6 @@ use burn::tensor::{DType, Device};
 use std::hint::black_box;
 use std::sync::Once;
 
-/// A GPU gives each output element of a matrix product one worker, so a product with few outputs
-/// and a sum of more than this many terms is cut into pieces that run side by side.
-const LONG_SUM: usize = 4096;
-const SUM_PIECE: usize = 256;
-const FEW_OUTPUTS: usize = 1 << 17;
-
 /// Where a graph runs.
 #[derive(Clone, Debug)]
 pub(crate) struct Machine {
@@ -83,33 +77,6 @@ impl Machine {
             Op::Matmul => self.matmul(next(), next()),
             Op::Conv(role, window) => self.conv(*role, window, next(), next(), shape),
             Op::Kernel(kernel) => (kernel.run)(operands.collect(), shape),
-        }
-    }
-
-    fn matmul(&self, left: Raw, right: Raw) -> Raw {
-        match (raw::dims(&left).as_slice(), raw::dims(&right).as_slice()) {
-            ([.., 1], _) => B::float_mul(left, right),
-            (&[rows, terms], &[_, columns])
-                if !self.host && terms > LONG_SUM && rows * columns <= FEW_OUTPUTS =>
-            {
-                // A long sum runs over samples, so `left` is a transposed view; cut what it views.
-                let pieces = (terms / SUM_PIECE).min((FEW_OUTPUTS << 7) / (rows * columns));
-                let (length, left) = (terms / pieces, B::float_transpose(left));
-                let product = |range: std::ops::Range<usize>, pieces: usize| {
-                    let cut = |matrix: &Raw, width: usize| {
-                        let part = raw::narrow(matrix.clone(), 0, range.clone());
-                        raw::reshape(part, &[pieces, range.len() / pieces, width])
-                    };
-                    let left = B::float_transpose(cut(&left, rows));
-                    let products = B::float_matmul(left, cut(&right, columns));
-                    raw::reshape(B::float_sum_dim(products, 0), &[rows, columns])
-                };
-                match pieces * length {
-                    cut if cut == terms => product(0..cut, pieces),
-                    cut => B::float_add(product(0..cut, pieces), product(cut..terms, 1)),
-                }
-            }
-            _ => B::float_matmul(left, right),
         }
     }
 }
@@ -193,7 +160,6 @@ fn unary(function: Unary) -> fn(Raw) -> Raw {
         Acosh => B::float_acosh,
         Atanh => B::float_atanh,
         Relu => B::relu,
-        Gelu => B::gelu,
         Sigmoid => B::sigmoid,
         LogSigmoid => B::log_sigmoid,
         Sign => B::float_sign,

@@ -3,6 +3,7 @@
 mod blocks;
 mod conv;
 mod execute;
+mod matmul;
 mod plan;
 mod sparse;
 mod stacked;
@@ -10,6 +11,7 @@ mod value;
 
 pub(crate) use blocks::Blocks;
 pub(crate) use execute::Machine;
+pub use matmul::long_matmul;
 pub(crate) use plan::{Plan, Run, Table, Values};
 pub(crate) use sparse::Sparse;
 pub(crate) use value::Value;

@@ -51,6 +51,8 @@ impl Machine {
             Op::Select(axis) if !call.stacked[1] => {
                 call.lifted(&Op::Select(axis + 1), tensors, count)
             }
+            // CPU back ends have a fast kernel for matrices only.
+            Op::SelectAssign(..) if self.host && shape.len() == 2 => call.one_by_one(&tensors),
             Op::SelectAssign(axis, update) if !call.stacked[1] => {
                 call.lifted(&Op::SelectAssign(axis + 1, *update), tensors, count)
             }

@@ -1,7 +1,7 @@
 //! The same product wherever it runs.
 
 use crate::models::{Mlp, ResNet, labelled};
-use crate::oracle::{Oracle, curved, device, indices, seeded};
+use crate::oracle::{Oracle, curved, device, host, indices, random, relative_error, seeded};
 use burn::module::Module;
 use burn::nn::attention::generate_autoregressive_mask;
 use burn::nn::transformer::{
@@ -9,7 +9,7 @@ use burn::nn::transformer::{
 };
 use burn::nn::{Embedding, EmbeddingConfig};
 use burn::tensor::{Device, Int, Tensor};
-use burn_curvature::{Batch, Objective};
+use burn_curvature::{Batch, Objective, long_matmul};
 use support::Backend;
 
 /// Checks what `make` gives on `other` against the oracle for what it gives on Flex.
@@ -30,6 +30,30 @@ fn check_mlp(other: &Device, rows: usize) {
 
 fn check_resnet(other: &Device) {
     check(|device| (ResNet::new(device), labelled([4, 2, 6, 6], device)), ResNet::loss, other);
+}
+
+/// Both shapes of product, at a length that no number of parts divides.
+fn check_long_products(other: &Device) {
+    let run = |device: &Device, product: fn(Tensor<2>, Tensor<2>) -> Tensor<2>| {
+        let (few, more) = (random([2, 200_003], 0, device), random([3, 200_003], 1, device));
+        let inner = product(few, more.clone().transpose());
+        [host(inner.clone()), host(product(inner, more))]
+    };
+    for (got, want) in run(other, long_matmul).iter().zip(run(&device(), Tensor::matmul)) {
+        assert!(relative_error(got, &want) < 1e-4);
+    }
+}
+
+#[test]
+fn long_products() {
+    check_long_products(&Device::flex());
+    check_long_products(&Backend::Ndarray.device().unwrap());
+}
+
+#[test]
+#[ignore = "needs a WGPU adapter"]
+fn wgpu_long_products() {
+    check_long_products(&Backend::Wgpu.device().unwrap());
 }
 
 #[test]

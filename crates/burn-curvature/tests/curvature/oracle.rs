@@ -133,6 +133,9 @@ impl<'a> Oracle<'a> {
 
         let [loss, gradient] = (self.evaluate)(self.weights.clone());
         let products = host(self.products(probes));
+        // A CPU keeps one parameter's columns sparse, and runs a small model's together.
+        let apart = columns.chunks(2).map(|pair| curvature.columns(pair).map(host));
+        let apart = apart.collect::<Result<Vec<_>, _>>()?.concat();
         let columns = [
             host(curvature.apply(vectors.clone().narrow(0, 2, 1))?),
             host(curvature.columns(&columns)?),
@@ -142,6 +145,7 @@ impl<'a> Oracle<'a> {
             relative_error(&host(evaluation.gradient), &host(gradient)),
             relative_error(&host(curvature.apply(vectors)?), &products[..3 * dim]),
             relative_error(&columns.concat(), &products[2 * dim..]),
+            relative_error(&[&columns[0][..], &apart].concat(), &products[2 * dim..]),
         ];
         Ok(errors.into_iter().max_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap())
     }

@@ -101,7 +101,7 @@ impl<'a, 'data> Meter<'a, 'data> {
         let change = gradient.clone() - origin.gradient.clone();
         let rows = Tensor::cat(vec![step, change, origin.gradient.clone(), gradient.clone()], 0);
         let rows = rows.reshape([4, -1]);
-        let gram = rows.clone().matmul(rows.clone().transpose());
+        let gram = host::inner_products(&rows, &rows);
         let values = host::read(Tensor::cat(vec![gram.reshape([16]), loss], 0))?;
         if !values.iter().all(|value| value.is_finite()) {
             return Ok(None);

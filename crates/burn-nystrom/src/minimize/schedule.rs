@@ -109,13 +109,13 @@ impl Schedule {
     }
 }
 
-/// From 20 to 100 secant pairs, as many as take less time than a gradient; fewer if memory is short.
+/// From 10 to 100 secant pairs, as many as take less time than a gradient; fewer if memory is short.
 pub(super) fn pairs(meter: &Meter<'_, '_>) -> usize {
     let parameters = meter.objective.parameters();
     // A step reads each pair's vectors five times in all.
     let cheap = gradient_seconds(&meter.cost) * ELEMENTS / (5 * parameters.dim()) as f64;
     let fits = MOST_BYTES / (2 * parameters.dim() * parameters.dtype().size());
-    (cheap as usize).clamp(20, 100).min(fits.max(5))
+    (cheap as usize).clamp(10, 100).min(fits.max(5))
 }
 
 fn gradient_seconds(cost: &Cost) -> f64 {

@@ -5,6 +5,7 @@ mod factor;
 mod probes;
 
 use burn::tensor::Tensor;
+use burn_curvature::long_matmul;
 
 pub use config::{SketchConfig, SketchSize};
 pub use probes::Probes;
@@ -68,7 +69,7 @@ impl Sketch {
             host::row(self.eigenvalues.iter().map(|&value| weight(factor(value))).collect(), basis)
         };
         let project = |vector: Tensor<2>, weights: Tensor<2>| {
-            (vector.matmul(basis.clone().transpose()) * weights).matmul(basis.clone())
+            long_matmul(host::inner_products(&vector, basis) * weights, basis.clone())
         };
         let vector = vector.reshape([1, dim]);
         if rank == dim {

@@ -41,7 +41,7 @@ impl Probes {
         }
         let probes = recycled(operator, size, previous, &mut random)?;
         let products = operator.apply(probes.clone())?;
-        Ok((products.clone(), products.matmul(probes.transpose())))
+        Ok((products.clone(), host::inner_products(&products, &probes)))
     }
 }
 

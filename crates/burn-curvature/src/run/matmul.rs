@@ -1,0 +1,94 @@
+//! Matrix products with one very long side, which back ends leave to a single worker.
+
+use super::{Machine, even_parts};
+use crate::raw::{self, Raw};
+use burn::backend::{Dispatch as B, ops::FloatTensorOps};
+use burn::tensor::Tensor;
+use rayon::prelude::*;
+use std::ops::Range;
+
+/// A GPU gives each output element of a matrix product one worker, so a product with few outputs
+/// and a sum of more than this many terms is cut into pieces that run side by side.
+const LONG_SUM: usize = 4096;
+const SUM_PIECE: usize = 256;
+const FEW_OUTPUTS: usize = 1 << 17;
+
+/// A CPU leaves a product with at most this many rows to one thread. From this many elements on the
+/// right, that is worth mending.
+const FEW_ROWS: usize = 8;
+const WORTH_THREADS: usize = 1 << 19;
+
+/// `left.matmul(right)` for flat vectors: their inner products, or their linear combinations.
+///
+/// Back ends leave such a product to one thread, or each of its long sums to one GPU worker. This
+/// cuts the long side into parts that run side by side.
+///
+/// # Panics
+///
+/// If `left` does not have as many columns as `right` has rows.
+pub fn long_matmul(left: Tensor<2>, right: Tensor<2>) -> Tensor<2> {
+    let ([_, terms], [rows, columns]) = (left.dims(), right.dims());
+    if terms != rows || terms.max(columns) <= LONG_SUM {
+        return left.matmul(right);
+    }
+    let machine = Machine::new(left.device());
+    Tensor::from_dispatch(machine.matmul(left.into_dispatch(), right.into_dispatch()))
+}
+
+impl Machine {
+    pub(super) fn matmul(&self, left: Raw, right: Raw) -> Raw {
+        match (raw::dims(&left).as_slice(), raw::dims(&right).as_slice()) {
+            ([.., 1], _) => B::float_mul(left, right),
+            (&[rows, terms], &[_, columns])
+                if !self.host && terms > LONG_SUM && rows * columns <= FEW_OUTPUTS =>
+            {
+                in_pieces(left, right, [rows, terms, columns])
+            }
+            (&[rows, terms], &[_, columns])
+                if self.threads() > 1
+                    && rows <= FEW_ROWS
+                    && terms * columns >= WORTH_THREADS
+                    && !raw::is_autodiff(&left)
+                    && !raw::is_autodiff(&right) =>
+            {
+                on_threads(&left, &right, [terms, columns], self.threads())
+            }
+            _ => B::float_matmul(left, right),
+        }
+    }
+}
+
+/// Cuts the sum, and runs its pieces as one batch of products.
+fn in_pieces(left: Raw, right: Raw, [rows, terms, columns]: [usize; 3]) -> Raw {
+    let pieces = (terms / SUM_PIECE).min((FEW_OUTPUTS << 7) / (rows * columns));
+    // In a sum over samples `left` is a transposed view, so cut what it views.
+    let (length, left) = (terms / pieces, B::float_transpose(left));
+    let product = |range: Range<usize>, pieces: usize| {
+        let cut = |matrix: &Raw, width: usize| {
+            let part = raw::narrow(matrix.clone(), 0, range.clone());
+            raw::reshape(part, &[pieces, range.len() / pieces, width])
+        };
+        let left = B::float_transpose(cut(&left, rows));
+        let products = B::float_matmul(left, cut(&right, columns));
+        raw::reshape(B::float_sum_dim(products, 0), &[rows, columns])
+    };
+    match pieces * length {
+        cut if cut == terms => product(0..cut, pieces),
+        cut => B::float_add(product(0..cut, pieces), product(cut..terms, 1)),
+    }
+}
+
+/// Gives each thread a part of the longer side of `right`.
+fn on_threads(left: &Raw, right: &Raw, [terms, columns]: [usize; 2], threads: usize) -> Raw {
+    let parts: Vec<_> = even_parts(0..terms.max(columns), threads).collect();
+    let part =
+        |matrix: &Raw, axis, range: &Range<usize>| raw::narrow(matrix.clone(), axis, range.clone());
+    if terms > columns {
+        let product = |range| B::float_matmul(part(left, 1, range), part(right, 0, range));
+        let products: Vec<Raw> = parts.par_iter().map(product).collect();
+        products.into_iter().reduce(B::float_add).expect("there are threads")
+    } else {
+        let product = |range| B::float_matmul(left.clone(), part(right, 1, range));
+        raw::cat(parts.par_iter().map(product).collect(), 1)
+    }
+}
