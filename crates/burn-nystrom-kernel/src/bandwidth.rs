@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{require, same_count};
 use crate::matrix::Matrix;
-use crate::{Kernel, Landmarks, LandmarksConfig, Result, kmeans, samples};
+use crate::nearest::{all, nearest};
+use crate::{Kernel, Landmarks, LandmarksConfig, Result, samples};
 
 /// A Gaussian bandwidth `beta = 1 / (2m²)`, where `m` is a median distance within a subsample.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,9 +21,9 @@ impl Bandwidth {
     pub fn nearest_landmark(inputs: &Tensor<2>, landmarks: &Landmarks) -> Result<Self> {
         same_count("input columns", landmarks.dim(), inputs.dims()[1])?;
         let sample = subsample(inputs, landmarks.chosen_by())?;
-        let distances = nearest_distances(&sample, &landmarks.points, false);
-        let size: f64 = sample.row_iter().map(|row| row.norm_l2()).sum();
-        let same_points = landmarks.count() == sample.nrows()
+        let distances = nearest_distances(&sample, &landmarks.points.transpose().to_owned(), false);
+        let size: f64 = sample.col_iter().map(|point| point.norm_l2()).sum();
+        let same_points = landmarks.count() == sample.ncols()
             && distances.iter().sum::<f64>() <= f64::EPSILON.sqrt() * size;
         let distances =
             if same_points { nearest_distances(&sample, &sample, true) } else { distances };
@@ -81,7 +82,6 @@ fn subsample(inputs: &Tensor<2>, chosen_by: Option<&LandmarksConfig>) -> Result<
 }
 
 fn nearest_distances(points: &Matrix, centers: &Matrix, skip_own: bool) -> Vec<f64> {
-    let nearest = kmeans::nearest(points, centers, skip_own);
-    let squares = kmeans::squared_distances(points, centers, |point| nearest[point]);
-    squares.into_iter().map(f64::sqrt).collect()
+    let found = nearest((points, &all(points)), (centers, &all(centers)), skip_own);
+    found.iter().map(|nearest| nearest.square.sqrt()).collect()
 }

@@ -1,103 +1,122 @@
-//! Nearest neighbours and k-means among the rows of a matrix on the host.
+//! k-means among the columns of a matrix on the host.
 
-use rand::seq::{IndexedRandom, index};
-use rand::{Rng, RngExt};
-use rayon::prelude::*;
+use rand::distr::{Distribution, weighted::WeightedIndex};
+use rand::{Rng, RngExt, seq::index};
 
 use crate::matrix::{self, Matrix};
+use crate::nearest::{Nearest, all, nearest, squared_distance};
 
 const MAX_ITERATIONS: usize = 100;
-/// Points whose distances to all centres one thread holds at a time.
-const CHUNK: usize = 256;
 
-/// The index of each point's nearest centre. With `skip_own`, point i may not choose centre i.
-pub(crate) fn nearest(points: &Matrix, centers: &Matrix, skip_own: bool) -> Vec<usize> {
-    let origin = matrix::column_medians(centers);
-    let centers = matrix::centered(centers, &origin);
-    let halves: Vec<f64> = centers.row_iter().map(|row| row.squared_norm_l2() / 2.0).collect();
-    let mut nearest = vec![0; points.nrows()];
-    nearest.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, nearest)| {
-        let start = chunk * CHUNK;
-        let points = matrix::centered(&points.subrows(start, nearest.len()).to_owned(), &origin);
-        // The nearest centre c has the largest u·c − ‖c‖²/2.
-        let mut products = &centers * points.transpose();
-        for (point, nearest) in nearest.iter_mut().enumerate() {
-            if skip_own {
-                products[(start + point, point)] = f64::NEG_INFINITY;
-            }
-            let scores = products.col_as_slice(point).iter().zip(&halves);
-            *nearest = matrix::first_max(scores.map(|(product, half)| product - half));
-        }
-    });
-    nearest
+/// Centres, with each point's nearest one.
+pub(crate) struct Clusters<'a> {
+    points: &'a Matrix,
+    centers: Matrix,
+    assigned: Vec<Nearest>,
 }
 
-/// The squared distance from each point to the centre that `center_of` gives it.
-pub(crate) fn squared_distances(
-    points: &Matrix,
-    centers: &Matrix,
-    center_of: impl Fn(usize) -> usize,
-) -> Vec<f64> {
-    let mut squares = vec![0.0; points.nrows()];
-    for column in 0..points.ncols() {
-        let (values, centers) = (points.col_as_slice(column), centers.col_as_slice(column));
-        for (point, (square, value)) in squares.iter_mut().zip(values).enumerate() {
-            *square += (value - centers[center_of(point)]).powi(2);
+impl<'a> Clusters<'a> {
+    fn new(points: &'a Matrix, centers: Matrix) -> Self {
+        let assigned = nearest((points, &all(points)), (&centers, &all(&centers)), false);
+        Self { points, centers, assigned }
+    }
+
+    /// The k-means++ seeds: each is drawn in proportion to its squared distance from those before.
+    ///
+    /// Bringing all distances up to date after each seed would take a pass over the points. So a
+    /// point is drawn by an older distance, and accepted with the share of it that the newer seeds
+    /// leave. That is the same distribution, and many seeds share one pass.
+    pub fn plus_plus(points: &'a Matrix, count: usize, rng: &mut impl Rng) -> Self {
+        let mut seeds = vec![rng.random_range(0..points.ncols())];
+        let mut clusters = Self::new(points, matrix::select_columns(points, &seeds));
+        while seeds.len() < count {
+            let known = seeds.len();
+            let by_distance = WeightedIndex::new(clusters.assigned.iter().map(|it| it.square));
+            let mut comparisons = 0;
+            while seeds.len() < count && comparisons < points.ncols() {
+                let Ok(by_distance) = &by_distance else {
+                    // Once every point lies on a seed there are no weights, and the draw is uniform.
+                    seeds.push(rng.random_range(0..points.ncols()));
+                    continue;
+                };
+                let point = by_distance.sample(rng);
+                let threshold = rng.random::<f64>() * clusters.assigned[point].square;
+                let is_far = |&seed: &usize| {
+                    comparisons += 1;
+                    squared_distance(points.col_as_slice(point), points.col_as_slice(seed))
+                        > threshold
+                };
+                if seeds[known..].iter().all(is_far) {
+                    seeds.push(point);
+                }
+            }
+            clusters.centers = matrix::select_columns(points, &seeds);
+            clusters.offer(&all(points), &Vec::from_iter(known..seeds.len()));
+        }
+        clusters
+    }
+
+    /// Moves each point in `subset` to the nearest of the `candidates`, if that is nearer.
+    fn offer(&mut self, subset: &[usize], candidates: &[usize]) {
+        let found = nearest((self.points, subset), (&self.centers, candidates), false);
+        for (&point, found) in subset.iter().zip(found) {
+            if found.square < self.assigned[point].square {
+                self.assigned[point] = found;
+            }
         }
     }
-    squares
+
+    /// Lloyd's algorithm on weighted points: the centres, and the within-cluster squared error.
+    /// A centre that attracts no point stays where it is.
+    pub fn lloyd(mut self, weights: &[f64]) -> (Matrix, f64) {
+        let mut previous = vec![Vec::new(); self.centers.ncols()];
+        for _ in 0..MAX_ITERATIONS {
+            let mut members = vec![Vec::new(); previous.len()];
+            (0..).zip(&self.assigned).for_each(|(point, it)| members[it.center].push(point));
+            let (moved, still): (Vec<usize>, Vec<usize>) = (0..members.len())
+                .partition(|&it| members[it] != previous[it] && !members[it].is_empty());
+            if moved.is_empty() {
+                break;
+            }
+            moved.iter().for_each(|&center| self.move_to_mean(center, &members[center], weights));
+
+            // A point whose centre stood still can be won only by one that moved.
+            let of = |centers: &[usize]| {
+                Vec::from_iter(centers.iter().flat_map(|&it| members[it].clone()))
+            };
+            self.offer(&of(&still), &moved);
+            let loose = of(&moved);
+            loose.iter().for_each(|&point| self.assigned[point].square = f64::INFINITY);
+            self.offer(&loose, &all(&self.centers));
+            previous = members;
+        }
+        let error = self.assigned.iter().zip(weights).map(|(it, weight)| it.square * weight).sum();
+        (self.centers, error)
+    }
+
+    /// It averages offsets from the first member, so that equal points give that point exactly.
+    fn move_to_mean(&mut self, center: usize, members: &[usize], weights: &[f64]) {
+        let total: f64 = members.iter().map(|&point| weights[point]).sum();
+        let first = self.points.col_as_slice(members[0]);
+        let mut offsets = vec![0.0; first.len()];
+        for &point in members {
+            for ((offset, value), first) in
+                offsets.iter_mut().zip(self.points.col_as_slice(point)).zip(first)
+            {
+                *offset += weights[point] * (value - first);
+            }
+        }
+        for ((mean, first), offset) in
+            self.centers.col_as_slice_mut(center).iter_mut().zip(first).zip(offsets)
+        {
+            *mean = first + offset / total;
+        }
+    }
 }
 
 /// `count` of the points, drawn without replacement.
 pub(crate) fn random(points: &Matrix, count: usize, rng: &mut impl Rng) -> Matrix {
-    matrix::select_rows(points, &index::sample(rng, points.nrows(), count).into_vec())
-}
-
-/// The k-means++ seeds: each is drawn in proportion to its squared distance from those before it.
-pub(crate) fn plus_plus(points: &Matrix, count: usize, rng: &mut impl Rng) -> Matrix {
-    let all: Vec<usize> = (0..points.nrows()).collect();
-    let mut gaps = vec![f64::INFINITY; all.len()];
-    let mut chosen = vec![rng.random_range(0..all.len())];
-    while chosen.len() < count {
-        let latest = chosen[chosen.len() - 1];
-        for (gap, square) in gaps.iter_mut().zip(squared_distances(points, points, |_| latest)) {
-            *gap = gap.min(square);
-        }
-        // Once every point lies on a seed there are no weights, and the draw is uniform.
-        let weighted = all.choose_weighted(rng, |&point| gaps[point]).ok().copied();
-        chosen.push(weighted.unwrap_or_else(|| rng.random_range(0..all.len())));
-    }
-    matrix::select_rows(points, &chosen)
-}
-
-/// Lloyd's algorithm on weighted points: the centres, and the within-cluster squared error.
-/// A centre that attracts no point stays where it is.
-pub(crate) fn lloyd(points: &Matrix, weights: &[f64], mut centers: Matrix) -> (Matrix, f64) {
-    let mut clusters = Vec::new();
-    for _ in 0..MAX_ITERATIONS {
-        let previous = std::mem::replace(&mut clusters, nearest(points, &centers, false));
-        if clusters == previous {
-            break;
-        }
-        let mut members = vec![Vec::new(); centers.nrows()];
-        clusters.iter().enumerate().for_each(|(point, &cluster)| members[cluster].push(point));
-        for column in 0..points.ncols() {
-            let values = points.col_as_slice(column);
-            for (cluster, members) in members.iter().enumerate().filter(|(_, it)| !it.is_empty()) {
-                centers[(cluster, column)] = mean(values, weights, members);
-            }
-        }
-    }
-    let squares = squared_distances(points, &centers, |point| clusters[point]);
-    (centers, squares.iter().zip(weights).map(|(square, weight)| square * weight).sum())
-}
-
-/// The weighted mean of some of the values. It averages offsets from the first, so that equal
-/// values give that value exactly.
-fn mean(values: &[f64], weights: &[f64], members: &[usize]) -> f64 {
-    let first = values[members[0]];
-    let offsets: f64 = members.iter().map(|&at| weights[at] * (values[at] - first)).sum();
-    first + offsets / members.iter().map(|&at| weights[at]).sum::<f64>()
+    matrix::select_columns(points, &index::sample(rng, points.ncols(), count).into_vec())
 }
 
 /// The best of `starts` runs from random distinct points, or `None` if there are too few of those.
@@ -108,16 +127,15 @@ pub(crate) fn best_of(
     count: usize,
     rng: &mut impl Rng,
 ) -> Option<Matrix> {
-    let rows = matrix::rows(points);
-    let mut distinct: Vec<usize> = (0..rows.len()).collect();
-    distinct.sort_by(|&a, &b| rows[a].partial_cmp(&rows[b]).expect("points are finite"));
-    distinct.dedup_by_key(|row| &rows[*row]);
+    let (mut distinct, point) = (all(points), |index| points.col_as_slice(index));
+    distinct.sort_by(|&a, &b| point(a).partial_cmp(point(b)).expect("points are finite"));
+    distinct.dedup_by_key(|index| point(*index));
     if distinct.len() < count {
         return None;
     }
-    let distinct = matrix::select_rows(points, &distinct);
+    let distinct = matrix::select_columns(points, &distinct);
     (0..starts)
-        .map(|_| lloyd(points, weights, random(&distinct, count, rng)))
+        .map(|_| Clusters::new(points, random(&distinct, count, rng)).lloyd(weights))
         .min_by(|a, b| a.1.total_cmp(&b.1))
         .map(|(centers, _)| centers)
 }

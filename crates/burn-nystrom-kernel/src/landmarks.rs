@@ -50,13 +50,13 @@ impl LandmarksConfig {
         let weights = vec![1.0; available];
         let points = match self.method {
             LandmarkMethod::KMeansPlusPlus => {
-                kmeans::lloyd(&sample, &weights, kmeans::plus_plus(&sample, count, &mut rng)).0
+                kmeans::Clusters::plus_plus(&sample, count, &mut rng).lloyd(&weights).0
             }
             LandmarkMethod::KMeans => kmeans::best_of(5, &sample, &weights, count, &mut rng)
                 .unwrap_or_else(|| kmeans::random(&sample, count, &mut rng)),
             LandmarkMethod::Random => kmeans::random(&sample, count, &mut rng),
         };
-        Ok(Landmarks { points, chosen_by: Some(self.clone()) })
+        Ok(Landmarks { points: points.transpose().to_owned(), chosen_by: Some(self.clone()) })
     }
 }
 

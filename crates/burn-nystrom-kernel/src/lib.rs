@@ -21,6 +21,7 @@ mod kmeans;
 mod landmarks;
 mod matrix;
 mod model;
+mod nearest;
 mod products;
 mod samples;
 mod select;

@@ -40,6 +40,14 @@ pub(crate) fn select_rows(matrix: &Matrix, rows: &[usize]) -> Matrix {
     Mat::from_fn(rows.len(), matrix.ncols(), |row, column| matrix[(rows[row], column)])
 }
 
+pub(crate) fn select_columns(matrix: &Matrix, columns: &[usize]) -> Matrix {
+    let mut selected = Mat::zeros(matrix.nrows(), columns.len());
+    for (to, &from) in columns.iter().enumerate() {
+        selected.col_as_slice_mut(to).copy_from_slice(matrix.col_as_slice(from));
+    }
+    selected
+}
+
 /// Subtracts `center` from every row.
 pub(crate) fn centered(matrix: &Matrix, center: &[f64]) -> Matrix {
     Mat::from_fn(matrix.nrows(), matrix.ncols(), |row, column| {

@@ -1,6 +1,7 @@
 //! Checking tensors of samples, cutting them into blocks and drawing subsamples.
 
 use burn::tensor::{DType, Int, Tensor, TensorData};
+use faer::MatRef;
 use rand::{SeedableRng, rngs::ChaCha8Rng, seq::index};
 
 use crate::matrix::{self, Matrix};
@@ -51,8 +52,8 @@ pub(crate) fn check(what: &'static str, samples: &Tensor<2>, first_row: usize) -
     Ok(())
 }
 
-/// Up to `limit` of the rows, drawn without replacement and left in their order, with the
-/// generator that drew them.
+/// Up to `limit` of the rows, drawn without replacement and left in their order, as the columns
+/// of a matrix, with the generator that drew them.
 pub(crate) fn subsample(
     inputs: &Tensor<2>,
     limit: usize,
@@ -61,7 +62,7 @@ pub(crate) fn subsample(
     check("inputs", inputs, 0)?;
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let mut inputs = inputs.clone().without_autodiff();
-    let [rows, _] = inputs.dims();
+    let [rows, dim] = inputs.dims();
     if rows > limit {
         let mut chosen: Vec<i64> =
             index::sample(&mut rng, rows, limit).iter().map(|row| row as i64).collect();
@@ -70,5 +71,6 @@ pub(crate) fn subsample(
             Tensor::<1, Int>::from_data(TensorData::new(chosen, [limit]), &inputs.device());
         inputs = inputs.select(0, chosen);
     }
-    Ok((matrix::from_tensor(inputs)?, rng))
+    let values = matrix::values(inputs)?;
+    Ok((MatRef::from_column_major_slice(&values, dim, rows.min(limit)).to_owned(), rng))
 }

@@ -51,11 +51,11 @@ impl Targets {
         }
     }
 
-    /// The sampled rows and their weights.
+    /// The sampled rows, as the columns of a matrix, and their weights.
     pub fn sample(&self, columns: usize) -> (Matrix, Vec<f64>) {
         let (rows, weights): (Vec<_>, Vec<_>) =
             self.sample.values().map(|(row, count)| (row, *count as f64)).unzip();
-        (Matrix::from_fn(rows.len(), columns, |row, column| rows[row][column]), weights)
+        (Matrix::from_fn(columns, rows.len(), |column, row| rows[row][column]), weights)
     }
 
     pub fn check(&self, columns: usize) -> Result<()> {

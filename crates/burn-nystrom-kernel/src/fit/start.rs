@@ -11,12 +11,12 @@ use crate::{Result, Summary, kmeans};
 /// few distinct targets or a centre is zero.
 pub(super) fn basis(summary: &Summary, rank: usize, seed: u64) -> Matrix {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let (rows, weights) = summary.targets.sample(summary.outputs());
-    let centers = kmeans::best_of(1, &rows.map(|value| value.abs()), &weights, rank, &mut rng);
-    let Some(centers) = centers.filter(|it| it.row_iter().all(|center| center.sum() > 0.0)) else {
+    let (targets, weights) = summary.targets.sample(summary.outputs());
+    let centers = kmeans::best_of(1, &targets.map(|value| value.abs()), &weights, rank, &mut rng);
+    let Some(mut basis) = centers.filter(|it| it.col_iter().all(|center| center.sum() > 0.0))
+    else {
         return Matrix::from_fn(summary.outputs(), rank, |_, _| rng.random());
     };
-    let mut basis = centers.transpose().to_owned();
     // Zeros persist, so an output that the sample of targets missed could never be fitted.
     let small = 0.01 * basis.norm_max();
     for (mut row, products) in basis.row_iter_mut().zip(summary.cross.row_iter()) {

@@ -29,6 +29,49 @@ fn k_means_finds_the_means_of_separate_clusters() {
 }
 
 #[test]
+fn each_k_means_landmark_is_the_mean_of_the_rows_nearest_to_it() {
+    let inputs = uniform([700, 3], 4);
+    for method in [KMeansPlusPlus, KMeans] {
+        let points = tensor(choose(60, method, &inputs).points());
+        let offsets = inputs.clone().unsqueeze_dim::<3>(1) - points.clone().unsqueeze_dim(0);
+        let nearest = offsets.square().sum_dim(2).argmin(1).try_into_vec_as::<i64>().unwrap();
+        let members =
+            one_hot(&Vec::from_iter(nearest.iter().map(|&it| it as usize)), 60).transpose();
+        let means = members.clone().matmul(inputs.clone()) / members.sum_dim(1);
+        assert_values_close(&values(&points), &values(&means), 1e-13, &format!("{method:?}"));
+    }
+}
+
+/// Of four points three become seeds, and the one that does not shows in where Lloyd's steps end.
+#[test]
+fn seeds_are_drawn_in_proportion_to_their_squared_distances() {
+    const POINTS: [f64; 4] = [0.0, 1.0, 2.5, 4.4];
+    fn chance_to_be_left(point: usize, seeds: &[usize]) -> f64 {
+        let gap = |at: usize| {
+            seeds
+                .iter()
+                .map(|&seed| (POINTS[at] - POINTS[seed]).powi(2))
+                .reduce(f64::min)
+                .unwrap_or(1.0)
+        };
+        let next = (0..4).filter(|at| *at != point && !seeds.contains(at));
+        let paths = next.map(|at| gap(at) * chance_to_be_left(point, &[seeds, &[at]].concat()));
+        if seeds.len() == 3 { 1.0 } else { paths.sum::<f64>() / (0..4).map(gap).sum::<f64>() }
+    }
+    let inputs = tensor(POINTS.map(|point| [point]));
+    let ends: Vec<Vec<f64>> = (0..4000)
+        .map(|seed| LandmarksConfig::new(3).with_seed(seed).init(&inputs).unwrap())
+        .map(|landmarks| sorted(&tensor(landmarks.points())).concat())
+        .collect();
+    for (left, end) in [(2, [0.0, 1.75, 4.4]), (3, [0.0, 1.0, 3.45])] {
+        let is_end = |found: &&Vec<f64>| found.iter().zip(end).all(|(a, b)| (a - b).abs() < 1e-9);
+        let share = ends.iter().filter(is_end).count() as f64 / 4000.0;
+        let chance = chance_to_be_left(left, &[]);
+        assert!((share - chance).abs() < 4.0 * (chance / 4000.0).sqrt(), "{share} for {chance}");
+    }
+}
+
+#[test]
 fn random_landmarks_are_distinct_rows_of_the_whole_data() {
     let inputs = Tensor::arange(0..1000, &Device::flex()).float().reshape([1000, 1]);
     let config = LandmarksConfig::new(50).with_method(Random).with_subsample(50);
