@@ -1,7 +1,7 @@
 //! A cache of files that are fetched once and checked against their SHA-256 at every use.
 
 use std::path::{Path, PathBuf};
-use std::{fs, time::Duration};
+use std::{fs, io::ErrorKind, thread, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
@@ -10,6 +10,8 @@ use ureq::tls::{RootCerts, TlsConfig};
 
 /// No file that the example needs comes near this size.
 const MAX_BYTES: u64 = 128 << 20;
+/// The waits before the second and the third attempt.
+const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
 /// A folder of verified downloads.
 pub struct Cache {
@@ -49,15 +51,35 @@ impl Cache {
         let agent = self.agent.as_ref().with_context(|| {
             format!("{} is missing or damaged, and --offline is set", path.display())
         })?;
-        let bytes = agent
-            .get(url)
-            .call()
-            .and_then(|reply| reply.into_body().into_with_config().limit(MAX_BYTES).read_to_vec())
-            .with_context(|| format!("cannot download {url}"))?;
+        let bytes = fetch(agent, url).with_context(|| format!("cannot download {url}"))?;
         let found = checksum(&bytes);
         ensure!(found == sha256, "{url} has the checksum {found}, not {sha256}");
         support::write_atomic(&path, bytes)?;
         Ok(path)
+    }
+}
+
+fn fetch(agent: &Agent, url: &str) -> Result<Vec<u8>, ureq::Error> {
+    let attempt =
+        || agent.get(url).call()?.into_body().into_with_config().limit(MAX_BYTES).read_to_vec();
+    for pause in PAUSES {
+        match attempt() {
+            Err(error) if may_pass(&error) => thread::sleep(pause),
+            outcome => return outcome,
+        }
+    }
+    attempt()
+}
+
+/// Whether the server was reached, and was busy or hung up. Being offline must fail at once.
+fn may_pass(error: &ureq::Error) -> bool {
+    use ErrorKind::{ConnectionAborted, ConnectionReset, UnexpectedEof};
+    match error {
+        ureq::Error::StatusCode(status) => matches!(status, 429 | 500..),
+        ureq::Error::Io(error) => {
+            matches!(error.kind(), ConnectionAborted | ConnectionReset | UnexpectedEof)
+        }
+        _ => false,
     }
 }
 

@@ -8,6 +8,7 @@
 mod args;
 mod data;
 mod download;
+mod inputs;
 mod model;
 mod predict;
 mod progress;

@@ -3,18 +3,13 @@
 use std::{fs, path::Path, time::Instant};
 
 use anyhow::{Context, Result, ensure};
-use burn::tensor::Device;
-use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
-use support::Backend;
 
 use crate::model::Network;
 use crate::predict::likeliest;
 use crate::report::Saved;
 use crate::train::{Features, Fold, Trained};
-use crate::{
-    Args, Backends, Card, Confusion, Dataset, Method, Prediction, Preprocessing, Report, Run,
-    SavedModel, Split, SplitKind, Stage, Trunk, load_checkpoint, progress, sources,
-};
+use crate::{Args, Card, Confusion, Method, Prediction, Report, Run, SavedModel, Stage, Trunk};
+use crate::{inputs, load_checkpoint, progress, sources};
 
 /// Newton's method takes time cubic in the number of classes.
 const MAX_NEWTON_CLASSES: usize = 8;
@@ -22,10 +17,9 @@ const MAX_NEWTON_CLASSES: usize = 8;
 /// Trains as `args` say, and writes the report, the figures and the model to `args.out`.
 pub fn run(args: &Args) -> Result<Report> {
     let mut plan = args.plan()?;
-    let devices = devices(args.backend)?;
-    let preprocessing = Preprocessing::default();
-    let dataset = dataset(args, &preprocessing)?;
-    let splits = splits(args, &dataset)?;
+    let devices = inputs::devices(args.backend)?;
+    let dataset = inputs::dataset(args)?;
+    let splits = inputs::splits(args, &dataset)?;
     if args.optimizer.is_empty() && dataset.classes.len() > MAX_NEWTON_CLASSES {
         plan.retain(|(_, method)| *method != Method::Newton);
         println!("newton is left out: with this many classes its Hessian is too large.");
@@ -36,17 +30,18 @@ pub fn run(args: &Args) -> Result<Report> {
     };
     check_writable(&args.out)?;
 
-    let Dataset { classes, synthetic, .. } = &dataset;
-    let card = Card { classes: classes.clone(), preprocessing, synthetic: *synthetic };
+    let (classes, synthetic) = (&dataset.classes, dataset.synthetic);
+    let preprocessing = dataset.preprocessing.clone();
+    let card = Card { classes: classes.clone(), preprocessing, synthetic };
     let mut report = Report::new(args, &dataset);
     // Phantoms stand in without being asked for, so their model never replaces a real one.
     let is_real = |saved: SavedModel| !saved.card.synthetic;
-    let keep = *synthetic && SavedModel::load(&args.model_path(), &devices[0].1).is_ok_and(is_real);
+    let keep = synthetic && SavedModel::load(&args.model_path(), &devices[0].1).is_ok_and(is_real);
     let to_save = (!keep).then(|| to_save(&plan));
     for (backend, device) in devices {
         let started = Instant::now();
         let (trunk, layers) = Trunk::cut(load_checkpoint(&weights, &device)?, args.unfreeze.into());
-        let features = Features::extract(&trunk, layers, &dataset, &card.preprocessing)?;
+        let features = Features::extract(&trunk, layers, &dataset)?;
         println!("{backend}: the frozen layers took {:.1} s.", started.elapsed().as_secs_f64());
 
         let (mut model, mut failed) = (None, Vec::new());
@@ -64,10 +59,7 @@ pub fn run(args: &Args) -> Result<Report> {
                             // Its other splits go too: a mean over the lucky ones would flatter it.
                             println!("{title} failed, and is left out: {error:#}");
                             failed.push((stage, method));
-                            let dropped = (backend.to_string(), stage, method);
-                            report.runs.retain(|run| {
-                                (run.backend.clone(), run.stage, run.optimizer) != dropped
-                            });
+                            report.withdraw(backend, stage, method);
                             continue;
                         }
                     };
@@ -107,57 +99,6 @@ fn to_save(plan: &[(Stage, Method)]) -> (Stage, Method) {
     let rank =
         |(stage, method): &(Stage, Method)| (*stage != Stage::Finetune, *method != Method::Nystrom);
     plan.iter().copied().min_by_key(rank).expect("a plan is never empty")
-}
-
-fn devices(choice: Backends) -> Result<Vec<(Backend, Device)>> {
-    let mut devices = vec![(choice.first(), choice.first().device()?)];
-    if choice == Backends::Auto {
-        match support::hardware_gpu() {
-            Some(gpu) => devices.push((Backend::Wgpu, gpu)),
-            None => println!("No hardware GPU was found, so this runs on the CPU only."),
-        }
-    }
-    Ok(devices)
-}
-
-/// The named folder, else the MRI set, else generated heads.
-fn dataset(args: &Args, preprocessing: &Preprocessing) -> Result<Dataset> {
-    let folder = match &args.data {
-        Some(folder) => Ok(folder.clone()),
-        None => sources::images(&args.downloads(), &args.images_url),
-    };
-    let dataset = match folder {
-        Ok(folder) => Dataset::read(&folder, preprocessing)?,
-        Err(error) => {
-            println!("The MRI images cannot be had: {error:#}\n{}", sources::IMAGES_ADVICE);
-            println!("Going on with synthetic head phantoms.");
-            Dataset::synthetic(args.seed, preprocessing)
-        }
-    };
-    if let [first, ..] = &dataset.skipped[..] {
-        let (count, first) = (dataset.skipped.len(), first.display());
-        println!("Files left out, as not images in a class folder: {count}, such as {first}.");
-    }
-    Ok(dataset)
-}
-
-/// Each split, with the seed of the fits on it.
-fn splits(args: &Args, dataset: &Dataset) -> Result<Vec<(Split, u64)>> {
-    let groups = args.split.groups(dataset)?;
-    let mut rng = ChaCha8Rng::seed_from_u64(args.seed);
-    let splits: Vec<_> = (0..args.splits)
-        .map(|_| Ok((Split::draw(dataset, &groups, &mut rng)?, rng.next_u64())))
-        .collect::<Result<_>>()?;
-
-    let sizes = dataset.count(0..dataset.samples.len());
-    let sizes: Vec<_> =
-        sizes.iter().zip(&dataset.classes).map(|(n, name)| format!("{n} {name}")).collect();
-    let Split { train, test } = &splits[0].0;
-    println!("Images: {}; {} to train, {} to test.", sizes.join(", "), train.len(), test.len());
-    if args.split == SplitKind::Grouped {
-        println!("Near-copies stay on one side of the split: {} groups.", groups.len());
-    }
-    Ok(splits)
 }
 
 /// Fails now rather than after minutes of training.

@@ -1,13 +1,12 @@
 //! Grouping images that are resized, recompressed or mirrored copies of one another.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use burn::tensor::{Device, Tensor, TensorData};
-use image::GrayImage;
+use disjoint::DisjointSet;
+use image::DynamicImage;
 use rayon::prelude::*;
 
-use super::Preprocessing;
+use super::{Preprocessing, colour::grey};
 
 const THUMBNAIL: u16 = 32;
 /// The usual crop can keep a grey background in one copy and drop it in another; this one drops it.
@@ -17,9 +16,9 @@ const MIN_CORRELATION: f32 = 0.95;
 const BLOCK: usize = 1024;
 
 /// Partitions the indices of `images`. Two images share a group if their thumbnails correlate
-/// above 0.95, directly or through other images. A mirror image counts, since the network gives it the
-/// same features.
-pub fn near_copies(images: &[&GrayImage]) -> Result<Vec<Vec<usize>>> {
+/// above 0.95, directly or through other images. A mirror image counts, since the network gives it
+/// the same features.
+pub fn near_copies(images: &[&DynamicImage]) -> Result<Vec<Vec<usize>>> {
     let blocks: Vec<Tensor<2>> = images
         .chunks(BLOCK)
         .map(|block| {
@@ -29,7 +28,7 @@ pub fn near_copies(images: &[&GrayImage]) -> Result<Vec<Vec<usize>>> {
         })
         .collect();
 
-    let mut parents: Vec<usize> = (0..images.len()).collect();
+    let mut groups = DisjointSet::with_len(images.len());
     for (block_row, rows) in blocks.iter().enumerate() {
         for (block_column, columns) in blocks.iter().enumerate().take(block_row + 1) {
             let width = columns.dims()[0];
@@ -40,37 +39,21 @@ pub fn near_copies(images: &[&GrayImage]) -> Result<Vec<Vec<usize>>> {
             let products = direct.max_pair(mirrored);
             for (at, correlation) in products.try_into_vec_as::<f32>()?.into_iter().enumerate() {
                 if correlation > MIN_CORRELATION {
-                    let first = root(&mut parents, block_row * BLOCK + at / width);
-                    let second = root(&mut parents, block_column * BLOCK + at % width);
-                    parents[first.max(second)] = first.min(second);
+                    groups.join(block_row * BLOCK + at / width, block_column * BLOCK + at % width);
                 }
             }
         }
     }
-
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for image in 0..images.len() {
-        groups.entry(root(&mut parents, image)).or_default().push(image);
-    }
-    Ok(groups.into_values().collect())
+    Ok(groups.sets())
 }
 
 /// The centred thumbnail as a unit vector. Blank images have no pattern, and match each other.
-fn signature(image: &GrayImage) -> Vec<f32> {
+fn signature(image: &DynamicImage) -> Vec<f32> {
     let tighter = Preprocessing { crop_level: CROP_LEVEL, size: THUMBNAIL, ..Default::default() };
-    let thumbnail = tighter.crop(image);
+    let thumbnail = grey(&tighter.crop(image));
     let count = thumbnail.len() as f32;
     let mean = thumbnail.iter().map(|&pixel| f32::from(pixel)).sum::<f32>() / count;
     let centred = thumbnail.iter().map(|&pixel| f32::from(pixel) - mean);
     let norm = centred.clone().map(|value| value * value).sum::<f32>().sqrt();
     centred.map(|value| if norm > 0.0 { value / norm } else { count.sqrt().recip() }).collect()
-}
-
-/// The representative of a disjoint set, with path halving.
-fn root(parents: &mut [usize], mut node: usize) -> usize {
-    while parents[node] != node {
-        parents[node] = parents[parents[node]];
-        node = parents[node];
-    }
-    node
 }

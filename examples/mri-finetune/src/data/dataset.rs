@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
-use image::GrayImage;
+use anyhow::{Result, anyhow};
+use image::DynamicImage;
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rayon::prelude::*;
 
-use super::{Preprocessing, decode, folder::list_classes, phantom};
+use super::{Preprocessing, colour, decode, folder::list_classes, phantom};
 use crate::progress;
 
-/// An error names at most this many files.
+/// A message names at most this many files.
 const MAX_NAMED: usize = 10;
 
 /// One image.
@@ -23,7 +23,7 @@ pub struct Sample {
     /// An index into [`Dataset::classes`].
     pub label: usize,
     /// Its pixels, after [`Preprocessing::crop`].
-    pub image: GrayImage,
+    pub image: DynamicImage,
 }
 
 /// Images of two or more classes.
@@ -33,6 +33,8 @@ pub struct Dataset {
     pub classes: Vec<String>,
     /// The images, class by class.
     pub samples: Vec<Sample>,
+    /// What was done to them.
+    pub preprocessing: Preprocessing,
     /// Files that are not images, or are in no class folder.
     pub skipped: Vec<PathBuf>,
     /// Whether the images were generated.
@@ -41,22 +43,26 @@ pub struct Dataset {
 
 impl Dataset {
     /// Reads a folder that holds one folder of images for each class.
-    pub fn read(root: &Path, preprocessing: &Preprocessing) -> Result<Self> {
+    pub fn read(root: &Path) -> Result<Self> {
         let listing = list_classes(root)?;
         let (labels, paths): (Vec<_>, Vec<_>) = (listing.classes.values().enumerate())
             .flat_map(|(label, files)| files.iter().map(move |file| (label, file.clone())))
             .unzip();
-        let images = load_images(&paths, preprocessing)?;
+        let mut preprocessing = Preprocessing::default();
+        let images = load_images(&paths, &preprocessing)?;
+        preprocessing.colour = colour::matters(&images);
+        let images = images.into_iter().map(|image| preprocessing.recolour(image));
         let samples: Vec<_> = (paths.into_iter().zip(labels).zip(images))
             .map(|((path, label), image)| Sample { path, label, image })
             .collect();
         refuse_two_labels(&samples)?;
         let classes = listing.classes.into_keys().collect();
-        Ok(Self { classes, samples, skipped: listing.skipped, synthetic: false })
+        Ok(Self { classes, samples, preprocessing, skipped: listing.skipped, synthetic: false })
     }
 
     /// Generated heads, as many with and without a lesion as the MRI set has.
-    pub fn synthetic(seed: u64, preprocessing: &Preprocessing) -> Self {
+    pub fn synthetic(seed: u64) -> Self {
+        let preprocessing = Preprocessing { colour: false, ..Preprocessing::default() };
         let classes = vec!["no".to_owned(), "yes".to_owned()];
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let mut samples = Vec::new();
@@ -64,15 +70,26 @@ impl Dataset {
             samples.extend((0..count).map(|number| Sample {
                 path: format!("synthetic/{}/{number}", classes[label]).into(),
                 label,
-                image: preprocessing.crop(&phantom(label == 1, &mut rng)),
+                image: preprocessing.crop(&phantom(label == 1, &mut rng).into()),
             }));
         }
-        Self { classes, samples, skipped: Vec::new(), synthetic: true }
+        Self { classes, samples, preprocessing, skipped: Vec::new(), synthetic: true }
     }
 
     /// Every sample's pixels.
-    pub fn images(&self) -> Vec<&GrayImage> {
+    pub fn images(&self) -> Vec<&DynamicImage> {
         self.samples.iter().map(|sample| &sample.image).collect()
+    }
+
+    /// A note that names two files of each of the `groups` of near-copies that has several labels.
+    pub fn doubtful_labels(&self, groups: &[Vec<usize>]) -> Option<String> {
+        let pair = |group: &Vec<usize>| {
+            let mut samples = group.iter().map(|&row| &self.samples[row]);
+            let first = samples.next()?;
+            Some(both(first, samples.find(|other| other.label != first.label)?))
+        };
+        let pairs: Vec<_> = groups.iter().filter_map(pair).collect();
+        list("These images look like copies, but are under two labels; check them", &pairs)
     }
 
     /// How many of these samples each class has.
@@ -86,7 +103,7 @@ impl Dataset {
 }
 
 /// Decodes and crops files in parallel. The error names every bad file, not only the first.
-pub fn load_images(paths: &[PathBuf], preprocessing: &Preprocessing) -> Result<Vec<GrayImage>> {
+pub fn load_images(paths: &[PathBuf], preprocessing: &Preprocessing) -> Result<Vec<DynamicImage>> {
     let bar = progress::bar("Reading images", paths.len());
     let (images, faults): (Vec<_>, Vec<_>) = paths.par_iter().partition_map(|path| {
         bar.inc(1);
@@ -103,19 +120,27 @@ fn refuse_two_labels(samples: &[Sample]) -> Result<()> {
     let mut seen = HashMap::new();
     let mut faults = Vec::new();
     for sample in samples {
-        let first = *seen.entry(sample.image.as_raw()).or_insert(sample);
+        let first = *seen.entry(sample.image.as_bytes()).or_insert(sample);
         if first.label != sample.label {
-            faults.push(format!("{} and {}", first.path.display(), sample.path.display()));
+            faults.push(both(first, sample));
         }
     }
     refuse("the same image is under two labels; remove one of each pair", &faults)
 }
 
+fn both(first: &Sample, second: &Sample) -> String {
+    format!("{} and {}", first.path.display(), second.path.display())
+}
+
 fn refuse(advice: &str, faults: &[String]) -> Result<()> {
+    list(advice, faults).map_or(Ok(()), |message| Err(anyhow!(message)))
+}
+
+/// The advice and the first few faults, if there are any.
+fn list(advice: &str, faults: &[String]) -> Option<String> {
     let mut lines = faults[..faults.len().min(MAX_NAMED)].to_vec();
     if faults.len() > MAX_NAMED {
         lines.push(format!("and {} more", faults.len() - MAX_NAMED));
     }
-    ensure!(faults.is_empty(), "{advice}:\n  {}", lines.join("\n  "));
-    Ok(())
+    (!lines.is_empty()).then(|| format!("{advice}:\n  {}", lines.join("\n  ")))
 }

@@ -1,14 +1,19 @@
-//! Reading an image file, whatever its name says, as upright 8-bit grey.
+//! Reading an image file, whatever its name says, as upright 8-bit grey or colour.
 
 use std::fs::{self, File};
 use std::io::{Cursor, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use image::{DynamicImage, GenericImageView, GrayImage, ImageDecoder, ImageFormat, ImageReader};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage, RgbaImage};
+
+use super::colour;
 
 /// Larger images are refused before they are decoded.
 const MAX_PIXELS: u64 = 50_000_000;
+
+/// On a transparent ground, a drawing that is nowhere brighter than this would vanish against black.
+const DARK: u8 = 64;
 
 /// Image formats that the `image` crate does not know by name.
 const OTHER_EXTENSIONS: [&str; 6] = ["dcm", "heic", "heif", "jp2", "jxl", "nii"];
@@ -28,9 +33,10 @@ pub fn is_image(path: &Path) -> Result<bool> {
     Ok(image::guess_format(&start).is_ok_and(|format| format.reading_enabled()))
 }
 
-/// Decodes a file by its content and applies its EXIF rotation. Transparency becomes black.
-pub fn decode(path: &Path) -> Result<GrayImage> {
-    read(path).map(grey).with_context(|| format!("cannot read {}", path.display()))
+/// Decodes a file by its content and applies its EXIF rotation. The result is 8-bit RGB, or 8-bit
+/// grey if no pixel has a colour. Transparency becomes black, or white behind a dark drawing.
+pub fn decode(path: &Path) -> Result<DynamicImage> {
+    read(path).map(eight_bits).with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn read(path: &Path) -> Result<DynamicImage> {
@@ -66,14 +72,22 @@ fn jpeg_is_whole(bytes: &[u8]) -> bool {
     rest.windows(2).any(|marker| marker == [0xff, 0xd9])
 }
 
-fn grey(mut image: DynamicImage) -> GrayImage {
+fn eight_bits(mut image: DynamicImage) -> DynamicImage {
     if let DynamicImage::ImageLuma16(samples) = &mut image {
         fill_sixteen_bits(samples);
     }
-    GrayImage::from_fn(image.width(), image.height(), |x, y| {
-        let [red, green, blue, alpha] = image.get_pixel(x, y).0.map(f32::from);
-        let luma = 0.299 * red + 0.587 * green + 0.114 * blue;
-        [(luma * alpha / 255.0).round() as u8].into()
+    let pixels = if image.has_alpha() { opaque(&image.into_rgba8()) } else { image.into_rgb8() };
+    let is_grey = pixels.pixels().all(|pixel| colour::chroma(pixel) == 0);
+    if is_grey { colour::grey(&pixels.into()).into() } else { pixels.into() }
+}
+
+fn opaque(image: &RgbaImage) -> RgbImage {
+    let is_dark =
+        image.pixels().all(|pixel| pixel[3] == 0 || pixel.0[..3].iter().all(|&it| it <= DARK));
+    let ground = if is_dark { 255.0 } else { 0.0 };
+    RgbImage::from_fn(image.width(), image.height(), |x, y| {
+        let [colour @ .., alpha] = image[(x, y)].0.map(f32::from);
+        colour.map(|value| (ground + (value - ground) * alpha / 255.0).round() as u8).into()
     })
 }
 

@@ -1,5 +1,6 @@
 //! From class folders to labelled, preprocessed images and their splits.
 
+mod colour;
 mod copies;
 mod dataset;
 mod decode;

@@ -1,11 +1,12 @@
-//! From a grey image of any size to the network's input.
+//! From an image of any size to the network's input.
 
 use std::ops::Range;
 
 use burn::tensor::{Device, Tensor, TensorData};
-use image::GrayImage;
-use image::imageops::{self, FilterType};
+use image::{DynamicImage, imageops::FilterType};
 use serde::{Deserialize, Serialize};
+
+use super::colour::grey;
 
 /// Every setting between an image file and the network. A saved model carries its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +19,8 @@ pub struct Preprocessing {
     pub crop_share: f32,
     /// The side of the network's input.
     pub size: u16,
+    /// Whether colour is kept. If not, all three channels get the grey value.
+    pub colour: bool,
     /// Each input channel's mean, for pixels from 0 to 1.
     pub mean: [f32; 3],
     /// Each input channel's standard deviation.
@@ -25,13 +28,14 @@ pub struct Preprocessing {
 }
 
 impl Default for Preprocessing {
-    /// A crop to the head, 128 pixels, and ImageNet's statistics.
+    /// A crop to the head, 128 pixels, colour, and ImageNet's statistics.
     fn default() -> Self {
         Self {
             crop_size: 224,
             crop_level: 40,
             crop_share: 0.05,
             size: 128,
+            colour: true,
             mean: [0.485, 0.456, 0.406],
             deviation: [0.229, 0.224, 0.225],
         }
@@ -40,22 +44,30 @@ impl Default for Preprocessing {
 
 impl Preprocessing {
     /// Crops away the dark border and resizes what is left to the network's input.
-    pub fn crop(&self, image: &GrayImage) -> GrayImage {
+    pub fn crop(&self, image: &DynamicImage) -> DynamicImage {
         let image = resize(image, self.crop_size);
-        let columns = self.extent(|column, row| image[(column, row)].0[0]);
-        let rows = self.extent(|row, column| image[(column, row)].0[0]);
+        let luma = grey(&image);
+        let columns = self.extent(|column, row| luma[(column, row)].0[0]);
+        let rows = self.extent(|row, column| luma[(column, row)].0[0]);
         let (width, height) = (columns.len() as u32, rows.len() as u32);
-        let crop = imageops::crop_imm(&image, columns.start, rows.start, width, height);
-        resize(&crop.to_image(), self.size)
+        self.recolour(resize(&image.crop_imm(columns.start, rows.start, width, height), self.size))
+    }
+
+    /// Drops the colour, unless it is kept.
+    pub(super) fn recolour(&self, image: DynamicImage) -> DynamicImage {
+        if self.colour { image } else { grey(&image).into() }
     }
 
     /// Stacks cropped images as a normalised `[images, 3, size, size]` tensor.
-    pub fn tensor(&self, images: &[&GrayImage], device: &Device) -> Tensor<4> {
+    pub fn tensor(&self, images: &[&DynamicImage], device: &Device) -> Tensor<4> {
         let size = usize::from(self.size);
         let mut values = Vec::with_capacity(images.len() * 3 * size * size);
-        for image in images {
-            for (mean, deviation) in self.mean.into_iter().zip(self.deviation) {
-                values.extend(image.iter().map(|&it| (f32::from(it) / 255.0 - mean) / deviation));
+        for image in images.iter().map(|image| image.to_rgb8()) {
+            for (channel, (mean, deviation)) in
+                self.mean.into_iter().zip(self.deviation).enumerate()
+            {
+                let levels = image.pixels().map(|pixel| f32::from(pixel[channel]) / 255.0);
+                values.extend(levels.map(|level| (level - mean) / deviation));
             }
         }
         Tensor::from_data(TensorData::new(values, [images.len(), 3, size, size]), device)
@@ -76,6 +88,6 @@ impl Preprocessing {
 }
 
 /// Bilinear, with antialiasing.
-fn resize(image: &GrayImage, side: u16) -> GrayImage {
-    imageops::resize(image, side.into(), side.into(), FilterType::Triangle)
+fn resize(image: &DynamicImage, side: u16) -> DynamicImage {
+    image.resize_exact(side.into(), side.into(), FilterType::Triangle)
 }

@@ -6,7 +6,7 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 use serde::Serialize;
 
-use super::{Dataset, near_copies};
+use super::Dataset;
 
 const TEST_PERCENT: usize = 30;
 
@@ -21,11 +21,11 @@ pub enum SplitKind {
 }
 
 impl SplitKind {
-    /// The groups of samples that a split of this kind never separates.
-    pub fn groups(self, dataset: &Dataset) -> Result<Vec<Vec<usize>>> {
+    /// The groups of samples that a split of this kind never separates, given those of near-copies.
+    pub fn groups(self, copies: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
         match self {
-            Self::Grouped => near_copies(&dataset.images()),
-            Self::Random => Ok((0..dataset.samples.len()).map(|row| vec![row]).collect()),
+            Self::Grouped => copies,
+            Self::Random => (0..copies.concat().len()).map(|row| vec![row]).collect(),
         }
     }
 }

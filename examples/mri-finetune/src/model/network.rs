@@ -3,7 +3,7 @@
 use anyhow::Result;
 use burn::module::Param;
 use burn::prelude::*;
-use image::GrayImage;
+use image::DynamicImage;
 use rayon::prelude::*;
 
 use super::{Layer, ResNet, Signal};
@@ -72,7 +72,7 @@ impl Trunk {
     /// on every core, and hands the results to `collect` in order.
     pub fn run<T: Send>(
         &self,
-        images: &[&GrayImage],
+        images: &[&DynamicImage],
         preprocessing: &Preprocessing,
         finish: impl Fn([Signal; 2]) -> Result<T> + Sync,
         mut collect: impl FnMut(T) -> Result<()>,

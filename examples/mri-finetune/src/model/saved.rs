@@ -7,7 +7,7 @@ use burn::prelude::*;
 use burn::store::burn_pack::Reader;
 use burn::store::{BurnpackStore, ModuleSnapshot};
 use burn::tensor::{Bytes, activation::softmax};
-use image::GrayImage;
+use image::DynamicImage;
 use serde::{Deserialize, Serialize};
 
 use super::{Head, Network, ResNet, Scaler, Top, Trunk};
@@ -65,7 +65,7 @@ impl SavedModel {
     }
 
     /// Each class's probability for each image, cropped with this model's preprocessing.
-    pub fn probabilities(&self, images: &[&GrayImage]) -> Result<Vec<Vec<f32>>> {
+    pub fn probabilities(&self, images: &[&DynamicImage]) -> Result<Vec<Vec<f32>>> {
         let Network { trunk, top } = &self.network;
         let mut rows = Vec::new();
         trunk.run(

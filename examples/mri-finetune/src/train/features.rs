@@ -5,7 +5,7 @@ use burn::prelude::*;
 
 use super::spill::Spill;
 use crate::model::{Layer, Signal, pool};
-use crate::{Dataset, Preprocessing, Trunk};
+use crate::{Dataset, Trunk};
 
 /// The inputs and targets of both stages, by row of the [`Dataset`].
 pub struct Features {
@@ -23,19 +23,14 @@ pub struct Features {
 
 impl Features {
     /// Runs `dataset` through `trunk`, and on through the pretrained `layers`.
-    pub fn extract(
-        trunk: &Trunk,
-        layers: Vec<Layer>,
-        dataset: &Dataset,
-        preprocessing: &Preprocessing,
-    ) -> Result<Self> {
+    pub fn extract(trunk: &Trunk, layers: Vec<Layer>, dataset: &Dataset) -> Result<Self> {
         let advice = || format!("cannot keep feature maps in {}", std::env::temp_dir().display());
         let spills = || anyhow::Ok([Spill::new()?, Spill::new()?]);
         let mut views = [spills().with_context(advice)?, spills().with_context(advice)?];
         let mut pooled = Vec::new();
         trunk.run(
             &dataset.images(),
-            preprocessing,
+            &dataset.preprocessing,
             |signals| Ok((pool(&layers, signals.clone()), signals)),
             |(features, signals)| {
                 pooled.push(features);

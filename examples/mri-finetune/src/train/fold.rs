@@ -11,6 +11,9 @@ use super::{Features, Method, Stage, full_batch, kernel, mini_batch};
 use crate::Split;
 use crate::model::{Head, Scaler, Top};
 
+/// A fit has failed if its loss ends this many times above that of the zero head.
+const DIVERGED: f64 = 10.0;
+
 /// What the fits on one split share.
 pub struct Fold<'a> {
     pub(super) features: &'a Features,
@@ -64,7 +67,8 @@ impl<'a> Fold<'a> {
                 (Some(top), softmax(logits, 1), training)
             }
         };
-        ensure!(training.loss.is_finite(), "the loss diverged");
+        let first = (self.features.classes as f64).ln();
+        ensure!(training.loss <= DIVERGED * first, "the loss diverged to {:.1e}", training.loss);
         let scores = scores.try_into_vec_as::<f32>()?;
         let scores = scores.chunks(self.features.classes).map(Vec::from).collect();
         Ok(Trained { top, scores, training })

@@ -1,5 +1,6 @@
 //! The downloader, against loopback servers only.
 
+use std::sync::Mutex;
 use std::{fs, net::TcpListener, time::Duration};
 
 use mri_finetune::{Args, Cache, checksum, run};
@@ -27,6 +28,16 @@ fn a_file_is_fetched_once_through_redirects_and_again_if_damaged() {
     assert_eq!(server.requests(), ["/file", "/moved"]);
     assert_eq!(fs::read(get()).unwrap(), CONTENT);
     assert_eq!(server.requests().len(), 4);
+}
+
+#[test]
+fn a_busy_server_and_a_broken_connection_are_tried_again() {
+    let replies = Mutex::new(vec![Reply::Body(CONTENT.into()), Reply::Truncated, Reply::Busy]);
+    let server = Server::start(move |_| replies.lock().unwrap().pop().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let path = Cache::online(folder.path(), PATIENCE).get("file", &server.url, SHA256).unwrap();
+    assert_eq!(fs::read(path).unwrap(), CONTENT);
+    assert_eq!(server.requests().len(), 3);
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use mri_finetune::{Dataset, Preprocessing, run};
+use image::{Rgb, RgbImage};
+use mri_finetune::{Args, Dataset, near_copies, predict, run};
 
 use crate::common::{Workspace, assert_fails, head, save};
 
@@ -15,7 +16,7 @@ fn read(images: &[(&str, u64)], other_files: &[&str]) -> anyhow::Result<Dataset>
     for name in other_files {
         support::write_atomic(root.path().join(name), "some text").unwrap();
     }
-    Dataset::read(root.path(), &Preprocessing::default())
+    Dataset::read(root.path())
 }
 
 fn sizes(dataset: &Dataset) -> Vec<(&str, usize)> {
@@ -69,6 +70,52 @@ fn each_fault_names_its_file_or_folder() {
     assert_fails(read(&nested, &[]), &["unclear", "test"]);
     let flat_test = [("train/a/1.png", 1), ("train/b/1.png", 2), ("test/1.png", 3)];
     assert_fails(read(&flat_test, &[]), &["unclear", "train"]);
+}
+
+#[test]
+fn a_recompressed_copy_under_another_label_is_named() {
+    let workspace = Workspace::new(&["a", "b"], 2);
+    let note = || {
+        let dataset = Dataset::read(&workspace.path("data")).unwrap();
+        dataset.doubtful_labels(&near_copies(&dataset.images()).unwrap())
+    };
+    assert_eq!(note(), None);
+    let original = image::open(workspace.path("data/a/1.png")).unwrap();
+    original.save(workspace.path("data/b/again.jpg")).unwrap();
+    assert!(note().is_some_and(|note| note.contains("1.png and") && note.contains("again.jpg")));
+}
+
+/// The head with this number, in a colour whose grey is the same for both `classes`.
+fn tinted(number: u64, class: usize) -> RgbImage {
+    let (head, tint) = (head(number), [[1.0, 0.2, 0.3], [0.1, 0.66, 0.3]][class]);
+    RgbImage::from_fn(head.width(), head.height(), |x, y| {
+        Rgb(tint.map(|share: f32| (share * f32::from(head[(x, y)][0])) as u8))
+    })
+}
+
+#[test]
+fn classes_that_differ_in_colour_alone_are_told_apart() {
+    let workspace = Workspace::new(&[], 0);
+    for (class, name) in ["red", "green"].into_iter().enumerate() {
+        fs::create_dir_all(workspace.path(&format!("data/{name}"))).unwrap();
+        for number in 0..20 {
+            let path = workspace.path(&format!("data/{name}/{number}.png"));
+            tinted(100 * class as u64 + number, class).save(path).unwrap();
+        }
+    }
+    let report = run(&workspace.args("--stage head --optimizer nystrom")).unwrap();
+    assert!(report.runs[0].confusion.accuracy() > 0.8, "{report}");
+    let args = Args { predict: vec![workspace.path("data/red")], ..workspace.args("") };
+    assert!(predict(&args).unwrap().iter().filter(|it| it.class == "red").count() > 16);
+}
+
+#[test]
+fn one_coloured_image_among_grey_ones_is_made_grey() {
+    let workspace = Workspace::new(&["a", "b"], 6);
+    tinted(0, 0).save(workspace.path("data/a/tinted.png")).unwrap();
+    let dataset = Dataset::read(&workspace.path("data")).unwrap();
+    assert!(!dataset.preprocessing.colour);
+    assert!(dataset.images().iter().all(|image| image.as_luma8().is_some()));
 }
 
 #[test]

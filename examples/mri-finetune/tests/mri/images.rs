@@ -23,7 +23,7 @@ fn decode_bytes(bytes: &[u8]) -> anyhow::Result<GrayImage> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("scan é.JPG");
     fs::write(&path, bytes).unwrap();
-    decode(&path)
+    decode(&path).map(DynamicImage::into_luma8)
 }
 
 #[test]
@@ -57,9 +57,11 @@ fn every_form_of_one_picture_decodes_alike() {
 }
 
 #[test]
-fn transparent_pixels_are_black_whatever_they_hide() {
-    let image = ImageBuffer::from_fn(2, 1, |x, _| Rgba([200u8, 200, 200, 255 * x as u8]));
-    assert_eq!(decode_bytes(&encode(image, ImageFormat::Png)).unwrap().into_raw(), [0, 200]);
+fn transparency_is_black_whatever_it_hides_but_white_behind_a_dark_drawing() {
+    for (ink, expected) in [(200u8, [0, 200]), (0, [255, 0])] {
+        let image = ImageBuffer::from_fn(2, 1, |x, _| Rgba([ink, ink, ink, 255 * x as u8]));
+        assert_eq!(decode_bytes(&encode(image, ImageFormat::Png)).unwrap().into_raw(), expected);
+    }
 }
 
 #[test]
@@ -91,7 +93,7 @@ fn a_file_cut_anywhere_is_refused_or_whole() {
 
 #[test]
 fn the_crop_drops_the_dark_border_and_survives_blank_images() {
-    let crop = |image: GrayImage| Preprocessing::default().crop(&image);
+    let crop = |image: GrayImage| Preprocessing::default().crop(&image.into()).into_luma8();
     let inside = |x, y| (50..100).contains(&x) && (20..200).contains(&y);
     let block = GrayImage::from_fn(224, 224, |x, y| [if inside(x, y) { 200 } else { 10 }].into());
     assert_eq!(crop(block), GrayImage::from_pixel(128, 128, [200].into()));

@@ -69,9 +69,9 @@ fn a_wrong_checkpoint_is_refused_by_the_tensors_name() {
 fn a_model_in_format_1_loads_and_predicts_as_it_did() {
     let model = SavedModel::load(&fixture("model-v1.bpk"), &Device::flex()).unwrap();
     assert_eq!(model.card.classes, ["no", "yes"]);
-    assert_eq!(model.card.preprocessing, Preprocessing::default());
+    assert_eq!(model.card.preprocessing, Preprocessing { colour: false, ..Default::default() });
     let image = GrayImage::from_fn(128, 128, |x, y| [(40 + x / 2 + y / 3) as u8].into());
-    let probability = model.probabilities(&[&image]).unwrap()[0][1];
+    let probability = model.probabilities(&[&image.into()]).unwrap()[0][1];
     assert!((probability - 0.45627).abs() < 1e-4, "{probability}");
 }
 

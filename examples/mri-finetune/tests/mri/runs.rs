@@ -2,10 +2,13 @@
 
 use std::fs;
 
+use burn::tensor::TensorData;
 use mri_finetune::{Args, Method, Report, Run, Stage, predict, run};
 use serde_json::Value;
 
-use crate::common::{Workspace, assert_fails, head, save, variable};
+use crate::common::{
+    Workspace, assert_fails, head, save, tiny_resnet, variable, write_safetensors,
+};
 
 fn find(report: &Report, stage: Stage, method: Method) -> &Run {
     report.runs.iter().find(|run| (run.stage, run.optimizer) == (stage, method)).unwrap()
@@ -93,6 +96,29 @@ fn a_training_set_too_large_for_one_block_is_streamed() {
     let report = run(&workspace.args("--optimizer nystrom --split random")).unwrap();
     let [head, finetune] = &report.runs[..] else { panic!("{report}") };
     assert!((0.5..1.0).contains(&(finetune.training.loss / head.training.loss)), "{report}");
+}
+
+#[test]
+fn an_optimizer_that_diverges_is_left_out_and_the_others_go_on() {
+    let workspace = Workspace::new(&["no", "yes"], 6);
+    // The same network, with tiny last weights under a huge gain, bears no fixed rate.
+    let sharpen = |(name, data): (String, TensorData)| match &name[..] {
+        "layer3.1.conv2.weight" => (
+            name,
+            TensorData::new(data.iter::<f32>().map(|it| it * 1e-6).collect(), data.shape().clone()),
+        ),
+        "layer3.1.bn2.weight" => (name, TensorData::full(data.shape().clone(), 1e6f32)),
+        _ => (name, data),
+    };
+    write_safetensors(
+        &workspace.path("weights.safetensors"),
+        &tiny_resnet().into_iter().map(sharpen).collect(),
+    );
+    let report =
+        run(&workspace.args("--stage finetune --optimizer sgd,nystrom --splits 2")).unwrap();
+    let finished: Vec<_> = report.runs.iter().map(|run| (run.optimizer, run.split)).collect();
+    assert_eq!(finished, [(Method::Nystrom, 0), (Method::Nystrom, 1)]);
+    assert!(workspace.path("out/model.bpk").exists());
 }
 
 #[test]

@@ -9,6 +9,7 @@ pub enum Reply {
     Body(Vec<u8>),
     Redirect(&'static str),
     NotFound,
+    Busy,
     /// Promises more than it sends, and hangs up.
     Truncated,
     /// Promises more than it sends, and waits for the client to hang up.
@@ -49,6 +50,7 @@ fn answer(mut stream: TcpStream, reply: Reply) -> std::io::Result<()> {
         Reply::Body(body) => ("200 OK".to_owned(), body.len(), &body[..]),
         Reply::Redirect(path) => (format!("302 Found\r\nLocation: {path}"), 0, &[][..]),
         Reply::NotFound => ("404 Not Found".to_owned(), 0, &[][..]),
+        Reply::Busy => ("503 Service Unavailable".to_owned(), 0, &[][..]),
         Reply::Truncated | Reply::Stalled => ("200 OK".to_owned(), 100, &b"part"[..]),
     };
     write!(stream, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n")?;
