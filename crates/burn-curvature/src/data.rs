@@ -29,7 +29,7 @@ impl<B: Batch> Data for B {
 ///
 /// A pass yields batches, or `Result`s of them whose errors become [`Error::Stream`]. The objective
 /// is the mean of the batches' losses, weighted by [`Batch::rows`]. One batch is alive at a time.
-/// Every pass must yield the same rows.
+/// Every pass must yield the same rows, and with dropout or batch normalisation in the same order.
 #[derive(Clone, Copy, Debug)]
 pub struct Stream<F>(pub F);
 

@@ -5,7 +5,7 @@
 //! | evaluate a loss, its gradient and its curvature | [`Objective`], [`ObjectiveConfig`] |
 //! | multiply by the curvature, or read its columns | [`Operator`] |
 //! | pass a struct as the batch, or stream a data set | [`batch!`], [`Stream`] |
-//! | move between a model and flat vectors | [`Parameters`] |
+//! | move between a model and flat vectors, and multiply those | [`Parameters`], [`long_matmul`] |
 //! | find top eigenpairs, the trace or the diagonal | [`SpectrumConfig`] |
 //! | use derivatives by the input inside a loss | [`InputDerivatives`] |
 

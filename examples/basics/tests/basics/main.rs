@@ -1,4 +1,6 @@
 //! Tests of the short examples.
 
+mod api;
 mod kernel_head;
+mod loader;
 mod swap;

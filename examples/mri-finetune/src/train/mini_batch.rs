@@ -45,18 +45,18 @@ pub fn train<P: Problem>(
     };
     let mut rows = fold.train.to_vec();
     let (count, steps_per_epoch) = (rows.len() as f64, rows.len().div_ceil(BATCH));
-    // The rates were chosen by the final training loss on one split of the MRI set.
+    // On one split of the MRI set, fine-tuning ends higher with either rate halved or doubled.
     let (mut optimizer, [head_rate, backbone_rate]) = match method {
         Method::Nsgd => {
             let sketch = SketchConfig::new().with_size(SketchSize::Count(plan.columns));
             let config = NystromConfig::nsgd().with_sketch(sketch).with_seed(fold.seed);
             let optimizer = config.with_refresh_interval(steps_per_epoch).init();
-            (Optimizer::Nystrom(Box::new(optimizer)), [0.15, 0.15])
+            (Optimizer::Nystrom(Box::new(optimizer)), [0.3, 0.15])
         }
-        Method::Adam => (Optimizer::Burn(AdamConfig::new().init()), [2e-2, 6e-4]),
+        Method::Adam => (Optimizer::Burn(AdamConfig::new().init()), [0.01, 0.0012]),
         Method::Sgd => {
             let momentum = MomentumConfig::new().with_dampening(0.0);
-            (Optimizer::Burn(SgdConfig::new().with_momentum(Some(momentum)).init()), [2e-2, 2e-2])
+            (Optimizer::Burn(SgdConfig::new().with_momentum(Some(momentum)).init()), [0.08, 0.04])
         }
         _ => unreachable!("{method} is no mini-batch optimizer"),
     };
