@@ -34,8 +34,7 @@ fn timings() {
     {
         let vector = Tensor::random([dim], Distribution::Uniform(0.1, 1.0), &Device::flex());
         let operator = Diagonal(vector.clone());
-        let config =
-            SketchConfig::new().with_size(SketchSize::Count(size)).with_probes(Probes::Gaussian);
+        let config = SketchConfig::new(SketchSize::Count(size), Probes::Gaussian);
         let take = |previous: &Sketch| config.sketch(&operator, previous, 1).expect("it is finite");
         let sketch = config.sketch(&operator, &Sketch::default(), 0).expect("it is finite");
 

@@ -7,9 +7,11 @@ mod libsvm;
 mod logistic;
 pub mod networks;
 pub mod race;
+mod stepper;
 mod timing;
 
 pub use dataset::{Dataset, Scaling};
 pub use libsvm::Libsvm;
 pub use logistic::Logistic;
+pub use stepper::Stepper;
 pub use timing::Timing;

@@ -29,6 +29,7 @@ impl Libsvm {
     pub fn read(path: impl AsRef<Path>) -> anyhow::Result<Self> {
         let name = path.as_ref().display().to_string();
         let bytes = fs::read(path).with_context(|| format!("cannot read {name}"))?;
+        ensure!(!bytes.contains(&0), "{name} is not UTF-8 text; unpack it, or save it as UTF-8");
         Self::parse(name, &String::from_utf8_lossy(&bytes))
     }
 
@@ -38,8 +39,9 @@ impl Libsvm {
     /// With the name and line of the first fault.
     pub fn parse(name: impl Into<String>, text: &str) -> anyhow::Result<Self> {
         let (name, mut samples) = (name.into(), Vec::new());
-        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        let lines = text.lines().flat_map(|line| line.split('\r'));
         for (line, text) in (1..).zip(lines) {
+            let text = text.trim_start_matches('\u{feff}');
             let mut fields = text.split('#').next().unwrap_or_default().split_whitespace();
             if let Some(label) = fields.next() {
                 samples

@@ -63,7 +63,7 @@ impl<'a> Logistic<'a> {
         );
         ensure!(
             bound <= CERTAINTY * (std::f64::consts::LN_2 - optimum),
-            "the optimum could be proven only to within {bound:.1e}; raise the penalty"
+            "the optimum could be proven only to within {bound:.1e}; standardise the features or raise the penalty"
         );
         Ok(optimum)
     }

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use burn::module::Module;
 use burn::tensor::Tensor;
 use burn_curvature::{Batch, Objective};
-use burn_nystrom::{DampingConfig, MinimizerConfig, SketchConfig, SketchSize, Step};
+use burn_nystrom::{DampingConfig, MinimizerConfig, Probes, SketchConfig, SketchSize, Step};
 use serde::{Deserialize, Serialize};
 
 /// Where an optimizer stands after a step.
@@ -105,6 +105,6 @@ pub fn minimize<M: Module, B: Batch>(
 fn gradient_descent() -> MinimizerConfig {
     let unit = DampingConfig::new().with_coefficient(0.0).with_floor(1.0);
     MinimizerConfig::ngd()
-        .with_sketch(Some(SketchConfig::new().with_size(SketchSize::Count(0))))
+        .with_sketch(Some(SketchConfig::new(SketchSize::Count(0), Probes::Columns)))
         .with_damping(Some(unit))
 }

@@ -1,6 +1,6 @@
 //! Who races, under which limits, and on which generated problems.
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use burn::tensor::Device;
 use burn_curvature::Batch;
 use clap::ValueEnum;
@@ -75,7 +75,8 @@ impl Lineup {
             "the penalty must be positive, not {penalty}"
         );
         let contest = Logistic::new(train, test, penalty, &self.device);
-        let goal = Goal::Optimum(contest.optimum()?);
+        let goal =
+            Goal::Optimum(contest.optimum().with_context(|| format!("cannot race on {name}"))?);
         self.race(format!("{name}, λ = {penalty:e}"), &contest, goal, None)
     }
 

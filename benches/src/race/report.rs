@@ -141,6 +141,8 @@ impl Report {
             [("gap.svg", gaps.collect::<Vec<_>>()), ("test-error.svg", errors.collect())]
         {
             match &panels[..] {
+                // One from an earlier run would pass for this one's.
+                [] if folder.join(name).exists() => std::fs::remove_file(folder.join(name))?,
                 [] => {}
                 [panel] => panel.save(folder.join(name))?,
                 panels => LinePlot::save_grid(folder.join(name), panels, 2)?,

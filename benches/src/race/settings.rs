@@ -3,15 +3,13 @@
 use std::fmt;
 
 use burn::module::ParamGroup;
-use burn::optim::{
-    AdamConfig, GradientsParams, ModuleOptimizer, SgdConfig, momentum::MomentumConfig,
-};
 use burn_curvature::{Batch, Parameters};
-use burn_nystrom::{Error, MinimizerConfig, NystromConfig, SketchConfig, SketchSize};
+use burn_nystrom::{Error, MinimizerConfig, NystromConfig, Probes, SketchConfig, SketchSize};
 use rand::{SeedableRng, rngs::ChaCha8Rng, seq::SliceRandom};
 use serde::{Deserialize, Serialize};
 
 use super::Contest;
+use crate::Stepper;
 use crate::baselines::{self, Baseline, Observer, Progress};
 
 /// An optimizer and its settings.
@@ -66,13 +64,7 @@ impl Settings {
     ) -> anyhow::Result<()> {
         let loss = contest.loss();
         let sized = |config: MinimizerConfig, size| {
-            config.with_sketch(Some(SketchConfig::new().with_size(size)))
-        };
-        let burn = |mut optimizer: ModuleOptimizer| {
-            move |rate: f64, model: C::Model, batch| {
-                let gradients = GradientsParams::from_grads(loss(&model, batch).backward(), &model);
-                Ok((optimizer.step(rate, model, gradients), 0))
-            }
+            config.with_sketch(Some(SketchConfig::new(size, Probes::Columns)))
         };
         let config = match self {
             Self::Nystrom => MinimizerConfig::new(),
@@ -81,15 +73,13 @@ impl Settings {
             Self::Ngd1(None) => MinimizerConfig::ngd1(),
             Self::Ngd1(Some(share)) => sized(MinimizerConfig::ngd1(), SketchSize::Fraction(share)),
             Self::Ngd2 => MinimizerConfig::ngd2(),
-            Self::Nsgd(descent) => return descent.nsgd(contest, model, observer),
-            Self::Adam(descent) => {
-                return descent.run(contest, model, burn(AdamConfig::new().init()), observer);
+            Self::Nsgd(descent) => {
+                let epoch = descent.batches(contest.data().rows());
+                let stepper = Stepper::nystrom(&NystromConfig::nsgd().with_refresh_interval(epoch));
+                return descent.run(contest, model, stepper, observer);
             }
-            Self::Sgd(descent) => {
-                let momentum = MomentumConfig::new().with_dampening(0.0);
-                let optimizer = SgdConfig::new().with_momentum(Some(momentum)).init();
-                return descent.run(contest, model, burn(optimizer), observer);
-            }
+            Self::Adam(descent) => return descent.run(contest, model, Stepper::adam(), observer),
+            Self::Sgd(descent) => return descent.run(contest, model, Stepper::sgd(), observer),
             Self::Baseline(baseline) => {
                 return baseline.minimize(model, contest.data(), loss, observer).map(drop);
             }
@@ -99,40 +89,15 @@ impl Settings {
 }
 
 impl Descent {
-    /// The published NSGD, with one sketch an epoch.
-    fn nsgd<C: Contest>(
-        self,
-        contest: &C,
-        model: C::Model,
-        observer: Observer<'_>,
-    ) -> anyhow::Result<()> {
-        let batches = self.batches(contest.data().rows());
-        let mut optimizer = NystromConfig::nsgd().with_refresh_interval(batches).init();
-        let mut products = 0;
-        let step = |rate: f64, model: C::Model, batch| {
-            let gradients = optimizer.forward(&model, batch, contest.loss()).backward();
-            let model =
-                optimizer.step(rate, &model, GradientsParams::from_grads(gradients, &model))?;
-            products += optimizer.report()?.products;
-            Ok((model, products))
-        };
-        match self.run(contest, model, step, observer) {
-            // At too high a rate it diverges and refuses to go on.
-            Err(error) if matches!(error.downcast_ref(), Some(Error::NotFinite(_))) => Ok(()),
-            result => result,
-        }
-    }
-
     fn batches(self, rows: usize) -> usize {
         self.batch.map_or(1, |size| rows.div_ceil(size.max(1)))
     }
 
-    /// `step` takes a rate, the model and a batch, and returns the model and the products so far.
     fn run<C: Contest>(
         self,
         contest: &C,
         mut model: C::Model,
-        mut step: impl FnMut(f64, C::Model, C::Batch) -> anyhow::Result<(C::Model, usize)>,
+        mut stepper: Stepper,
         observer: Observer<'_>,
     ) -> anyhow::Result<()> {
         let parameters = Parameters::of(&model, &ParamGroup::all())?;
@@ -140,19 +105,25 @@ impl Descent {
         let mut order: Vec<i64> = (0..contest.data().rows() as i64).collect();
         let mut products = 0;
         for epoch in 0..self.epochs {
+            let batches = self.batches(order.len());
             if self.batch.is_some() {
                 order.shuffle(&mut random);
-                // Batches of one size, since a short last one would give its rows more weight.
-                let batches = self.batches(order.len());
-                for index in 0..batches {
-                    let rows =
-                        &order[index * order.len() / batches..(index + 1) * order.len() / batches];
+            }
+            for index in 0..batches {
+                let (rate, batch) = if self.batch.is_some() {
+                    // Batches of one size, since a short last one would give its rows more weight.
+                    let rows = index * order.len() / batches..(index + 1) * order.len() / batches;
                     let spent = (epoch * batches + index) as f64 / (self.epochs * batches) as f64;
-                    (model, products) =
-                        step(self.rate * (1.0 - spent), model, contest.select(rows))?;
-                }
-            } else {
-                (model, products) = step(self.rate, model, contest.data().clone())?;
+                    (self.rate * (1.0 - spent), contest.select(&order[rows]))
+                } else {
+                    (self.rate, contest.data().clone())
+                };
+                model = match stepper.step(rate, model, batch, contest.loss()) {
+                    // At too high a rate NSGD diverges and refuses to go on.
+                    Err(Error::NotFinite(_)) => return Ok(()),
+                    stepped => stepped?,
+                };
+                products += stepper.products()?;
             }
             let (weights, passes) = (parameters.read(&model), epoch as f64 + 1.0);
             let progress =

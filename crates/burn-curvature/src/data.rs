@@ -4,23 +4,28 @@ use crate::{Batch, Error, Result};
 use std::fmt::Display;
 
 /// The data of an [`Objective`](crate::Objective): any [`Batch`], or a [`Stream`] of them.
-pub trait Data {
+/// No other type can implement it.
+pub trait Data: Sealed {
     /// What the loss receives.
     type Batch: Batch;
 
     /// Whether this is one batch, so that work on it may be kept between calls.
     const RESIDENT: bool;
 
-    /// One pass over the data.
+    /// One pass over the data, without the batches that have no rows.
     fn batches(&self) -> impl Iterator<Item = Result<Self::Batch>>;
 }
+
+pub trait Sealed {}
+impl<B: Batch> Sealed for B {}
+impl<F> Sealed for Stream<F> {}
 
 impl<B: Batch> Data for B {
     type Batch = B;
     const RESIDENT: bool = true;
 
     fn batches(&self) -> impl Iterator<Item = Result<B>> {
-        std::iter::once(Ok(self.clone()))
+        std::iter::once(Ok(self.clone())).filter(has_rows)
     }
 }
 
@@ -42,8 +47,12 @@ where
     const RESIDENT: bool = false;
 
     fn batches(&self) -> impl Iterator<Item = Result<Self::Batch>> {
-        (self.0)().into_iter().map(BatchOrResult::into_batch)
+        (self.0)().into_iter().map(BatchOrResult::into_batch).filter(has_rows)
     }
+}
+
+fn has_rows(batch: &Result<impl Batch>) -> bool {
+    !matches!(batch, Ok(batch) if batch.rows() == 0)
 }
 
 /// What a [`Stream`] may yield.

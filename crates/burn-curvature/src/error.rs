@@ -129,6 +129,13 @@ pub enum Error {
         allowed: String,
     },
 
+    /// A tensor could not be read from its device.
+    #[error("could not read from the device: {message}")]
+    Device {
+        /// The back end's message.
+        message: String,
+    },
+
     /// A product held NaN or an infinity.
     #[error("a curvature product is not finite; check the weights and the batch for NaN")]
     NotFinite,

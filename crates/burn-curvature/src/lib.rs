@@ -5,10 +5,12 @@
 //! | evaluate a loss, its gradient and its curvature | [`Objective`], [`ObjectiveConfig`] |
 //! | multiply by the curvature, or read its columns | [`Operator`] |
 //! | pass a struct as the batch, or stream a data set | [`batch!`], [`Stream`] |
-//! | move between a model and flat vectors, and multiply those | [`Parameters`], [`long_matmul`] |
+//! | move between a model and flat vectors | [`Parameters`] |
 //! | find top eigenpairs, the trace or the diagonal | [`SpectrumConfig`] |
 //! | use derivatives by the input inside a loss | [`InputDerivatives`] |
 
+#[doc(hidden)]
+pub mod algebra;
 mod batch;
 mod data;
 mod derivatives;
@@ -32,5 +34,4 @@ pub use objective::{Cost, Curvature, Evaluation, Matrix, Method, Objective, Obje
 pub use operator::Operator;
 pub use parameters::{Parameters, Slot};
 pub use record::model_output;
-pub use run::long_matmul;
 pub use spectrum::{Eigenpairs, Estimate, SpectrumConfig};

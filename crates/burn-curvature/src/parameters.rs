@@ -12,6 +12,7 @@ use std::ops::Range;
 
 /// Where one parameter lies in the flat vector.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Slot {
     /// The parameter's id.
     pub id: ParamId,

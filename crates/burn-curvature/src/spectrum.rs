@@ -1,9 +1,11 @@
 //! Top eigenpairs, trace and diagonal of any [`Operator`], from its products.
 
-use crate::{Error, Operator, long_matmul};
+use crate::algebra::{
+    combine, eigen, gram, inner_products, long_matmul, row, symmetric, whitening,
+};
+use crate::{Error, Operator};
 use burn::config::Config;
 use burn::tensor::{DType, Tensor, TensorData};
-use faer::{Mat, Side};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
@@ -28,6 +30,7 @@ pub struct SpectrumConfig {
 
 /// The eigenpairs of largest magnitude.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Eigenpairs {
     /// With their signs, by descending magnitude.
     pub values: Vec<f64>,
@@ -39,6 +42,7 @@ pub struct Eigenpairs {
 
 /// An unbiased estimate.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Estimate<T> {
     /// The mean over the probes.
     pub value: T,
@@ -62,12 +66,10 @@ impl SpectrumConfig {
         let mut images = operator.apply(basis.clone())?;
         let mut used = basis.dims()[0];
         loop {
-            let (values, rotation) = eigen(long_matmul(basis.clone(), images.clone().transpose()))?;
-            let top = |rows: usize, of: &Tensor<2>| {
-                long_matmul(rotation.clone().narrow(0, 0, rows), of.clone())
-            };
+            let (values, rotation) = eigen(&symmetric(inner_products(&basis, &images))?)?;
+            let top = |rows: usize, of: &Tensor<2>| combine(rotation.subrows(0, rows), of.clone());
             let (vectors, values) = (top(count, &basis), values[..count].to_vec());
-            let scaled = vectors.clone() * matrix(values.clone(), count, &basis);
+            let scaled = vectors.clone() * row(values.clone(), &basis).reshape([count, 1]);
             let residuals = top(count, &images) - scaled;
             let worst: f64 = residuals.clone().square().sum_dim(1).max().sqrt().into_scalar();
             let converged = worst <= self.tolerance * values[0].abs();
@@ -136,29 +138,6 @@ fn random(operator: &impl Operator, rows: usize, draw: impl FnMut() -> f32) -> T
     Tensor::from_data(data, (&operator.device(), operator.dtype()))
 }
 
-/// Row-major host values, on the device and in the type of `like`.
-fn matrix(values: Vec<f64>, rows: usize, like: &Tensor<2>) -> Tensor<2> {
-    let shape = [rows, values.len() / rows];
-    Tensor::from_data(TensorData::new(values, shape), (&like.device(), like.dtype()))
-}
-
-/// The eigenvalues of a small matrix's symmetric part by descending magnitude, and its
-/// eigenvectors as rows.
-fn eigen(small: Tensor<2>) -> crate::Result<(Vec<f64>, Tensor<2>)> {
-    let size = small.dims()[0];
-    let entries: Vec<f64> = small.to_data().iter().collect();
-    let symmetric =
-        Mat::from_fn(size, size, |i, j| (entries[i * size + j] + entries[j * size + i]) / 2.0);
-    if !symmetric.is_all_finite() {
-        return Err(Error::NotFinite);
-    }
-    let eigen = symmetric.self_adjoint_eigen(Side::Lower).map_err(|_| Error::NotFinite)?;
-    let mut order: Vec<usize> = (0..size).collect();
-    order.sort_by(|&a, &b| eigen.S()[b].abs().total_cmp(&eigen.S()[a].abs()));
-    let vectors = order.iter().flat_map(|&pair| eigen.U().col(pair).iter().copied()).collect();
-    Ok((order.iter().map(|&pair| eigen.S()[pair]).collect(), matrix(vectors, size, &small)))
-}
-
 /// Orthonormal rows for what `rows` add to `basis`, or `None` if they add nothing.
 fn orthonormal(mut rows: Tensor<2>, basis: Option<&Tensor<2>>) -> crate::Result<Option<Tensor<2>>> {
     let negligible = if rows.dtype() == DType::F64 { 1e-10 } else { 1e-4 };
@@ -166,17 +145,14 @@ fn orthonormal(mut rows: Tensor<2>, basis: Option<&Tensor<2>>) -> crate::Result<
     // The second round removes what rounding left in the first.
     for _ in 0..2 {
         if let Some(basis) = basis {
-            let overlaps = long_matmul(rows.clone(), basis.clone().transpose());
-            rows = rows - long_matmul(overlaps, basis.clone());
+            rows = rows.clone() - long_matmul(inner_products(&rows, basis), basis.clone());
         }
-        let (squares, rotation) = eigen(long_matmul(rows.clone(), rows.clone().transpose()))?;
-        let kept = squares.iter().take_while(|&&square| square > negligible);
-        let lengths: Vec<f64> = kept.map(|square| square.sqrt()).collect();
-        let count = lengths.len();
-        if count == 0 {
+        let (mut squares, rotation) = eigen(&gram(&rows)?)?;
+        squares.truncate(squares.iter().take_while(|&&square| square > negligible).count());
+        if squares.is_empty() {
             return Ok(None);
         }
-        rows = long_matmul(rotation.narrow(0, 0, count) / matrix(lengths, count, &rows), rows);
+        rows = combine(whitening(&squares, &rotation).as_ref(), rows);
     }
     Ok(Some(rows))
 }

@@ -13,6 +13,7 @@ use crate::{Error, Result, matrix};
 ///
 /// Negative values become 0, so features are never negative.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Kernel {
     /// `exp(−beta · d²)`
     Gaussian {

@@ -13,6 +13,7 @@ use crate::{Result, kmeans, samples};
 
 /// How landmarks are chosen from the subsample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum LandmarkMethod {
     /// k-means++ seeds, refined by at most 100 of Lloyd's iterations.
     KMeansPlusPlus,

@@ -7,9 +7,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The loss could not be recorded or differentiated.
+    /// The data could not be read, the loss could not be differentiated, or the device failed.
     #[error(transparent)]
-    Curvature(#[from] burn_curvature::Error),
+    Curvature(burn_curvature::Error),
 
     /// A setting is out of range.
     #[error("the setting `{name}` must be {expected}, but is {found}")]
@@ -24,8 +24,8 @@ pub enum Error {
 
     /// The sketch would take more memory than [`SketchConfig`](crate::SketchConfig) allows.
     #[error(
-        "a sketch of {size} vectors over {dim} parameters needs {needed} bytes, above the limit of \
-         {limit}; at most {fits} vectors fit, or raise `memory_limit`"
+        "a sketch of {size} vectors over {dim} parameters needs {needed} bytes, above the budget of \
+         {budget}; at most {fits} vectors fit, or raise `memory_budget`"
     )]
     SketchTooLarge {
         /// The number of vectors asked for.
@@ -35,18 +35,14 @@ pub enum Error {
         /// The bytes that they need.
         needed: u128,
         /// The bytes allowed.
-        limit: u64,
-        /// The largest number of vectors within the limit.
+        budget: usize,
+        /// The largest number of vectors within the budget.
         fits: usize,
     },
 
     /// The named quantity holds a NaN or an infinity.
     #[error("{0} is not finite; check the data and the loss for NaN, overflow or division by zero")]
     NotFinite(&'static str),
-
-    /// A tensor could not be read from its device.
-    #[error("could not read from the device: {0}")]
-    Device(String),
 
     /// A mini-batch step had no batch on which to measure curvature.
     #[error(
@@ -79,6 +75,15 @@ pub enum Error {
         /// What went wrong.
         source: burn::store::RecordError,
     },
+}
+
+impl From<burn_curvature::Error> for Error {
+    fn from(error: burn_curvature::Error) -> Self {
+        match error {
+            burn_curvature::Error::NotFinite => Self::NotFinite("the curvature"),
+            other => Self::Curvature(other),
+        }
+    }
 }
 
 /// Refuses the setting `name` unless it is `valid`.

@@ -9,12 +9,12 @@
 
 mod damping;
 mod error;
-mod host;
 mod minibatch;
 mod minimize;
 mod sketch;
 mod statistics;
 
+pub use burn_curvature as curvature;
 pub use burn_curvature::{Matrix, Method, Stream, batch, model_output};
 pub use damping::DampingConfig;
 pub use error::{Error, Result};
@@ -27,3 +27,8 @@ pub use minimize::{
     Counts, Direction, Minimizer, MinimizerConfig, Outcome, Search, Solution, Step, minimize,
 };
 pub use sketch::{Probes, Sketch, SketchConfig, SketchSize};
+
+/// The machine epsilon of a flat tensor, which is f32 or f64.
+fn epsilon(dtype: burn::tensor::DType) -> f64 {
+    dtype.finfo().expect("flat tensors hold floats").epsilon
+}

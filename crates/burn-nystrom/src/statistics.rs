@@ -4,38 +4,40 @@ use std::collections::HashMap;
 
 use burn::backend::{Dispatch, DispatchTensor, TensorMetadata, ops::FloatTensorOps};
 use burn::module::{Module, ModuleMapper, ModuleVisitor, Param, ParamId};
-use burn::tensor::Tensor;
+use burn::tensor::{DType, Tensor};
+
+/// A tensor's place in the visiting order, and its id. A frozen copy of a layer has the same ids.
+pub(crate) type Key = (usize, ParamId);
 
 /// Handles to the float tensors that take no gradient, which include BatchNorm's statistics.
 #[derive(Clone, Default)]
-pub(crate) struct Statistics(HashMap<ParamId, DispatchTensor>);
+pub(crate) struct Statistics(HashMap<Key, DispatchTensor>);
 
 impl Statistics {
     pub fn of(model: &impl Module) -> Self {
         let mut statistics = Self::default();
-        model.visit(&mut statistics);
+        model.visit(&mut Walk(&mut statistics, 0));
         if !statistics.0.is_empty() {
             flush(model);
-            model.visit(&mut statistics);
+            model.visit(&mut Walk(&mut statistics, 0));
         }
         statistics
     }
 
-    /// One of them as a vector.
-    pub fn flat(&self, id: ParamId) -> Tensor<1> {
-        let tensor = self.0[&id].clone();
+    /// One of them as a vector, in f32 if it is coarser.
+    pub fn flat(&self, key: Key) -> Tensor<1> {
+        let tensor = self.0[&key].clone();
         let length = tensor.shape().num_elements();
-        Tensor::from_dispatch(Dispatch::float_reshape(tensor, [length].into()))
+        let flat = Tensor::from_dispatch(Dispatch::float_reshape(tensor, [length].into()));
+        if flat.dtype() == DType::F64 { flat } else { flat.cast(DType::F32) }
     }
 
-    /// Those for which `value`, given the id and the vector, has a new vector.
-    pub fn filter_map(
-        &self,
-        mut value: impl FnMut(ParamId, Tensor<1>) -> Option<Tensor<1>>,
-    ) -> Self {
-        let replace = |(&id, old): (&ParamId, &DispatchTensor)| {
-            let new = value(id, self.flat(id))?.into_dispatch();
-            Some((id, Dispatch::float_reshape(new, old.shape())))
+    /// Those for which `value`, given the key and the vector, has a new vector. It is kept within
+    /// the range of the tensor's own type.
+    pub fn filter_map(&self, mut value: impl FnMut(Key, Tensor<1>) -> Option<Tensor<1>>) -> Self {
+        let replace = |(&key, old): (&Key, &DispatchTensor)| {
+            let new = value(key, self.flat(key))?.clamp_max(old.dtype().finfo()?.max);
+            Some((key, Dispatch::float_reshape(new.cast(old.dtype()).into_dispatch(), old.shape())))
         };
         Self(self.0.iter().filter_map(replace).collect())
     }
@@ -43,7 +45,7 @@ impl Statistics {
     /// Gives the model these statistics. It shares them with its clones, so a reference is enough.
     pub fn restore(mut self, model: &impl Module) {
         flush(model);
-        model.clone().map(&mut self);
+        model.clone().map(&mut Walk(&mut self, 0));
     }
 }
 
@@ -52,18 +54,23 @@ fn flush(model: &impl Module) {
     model.valid();
 }
 
-impl ModuleVisitor for Statistics {
+/// Counts the float tensors that it has passed.
+struct Walk<'a>(&'a mut Statistics, usize);
+
+impl ModuleVisitor for Walk<'_> {
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+        self.1 += 1;
         if param.is_initialized() && !param.is_require_grad() && param.dtype().is_float() {
-            self.0.insert(param.id, param.base().into_dispatch());
+            self.0.0.insert((self.1, param.id), param.base().into_dispatch());
         }
     }
 }
 
-impl ModuleMapper for Statistics {
+impl ModuleMapper for Walk<'_> {
     fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
-        match self.0.get(&param.id) {
-            Some(saved) => param.map(|_| Tensor::from_dispatch(saved.clone())),
+        self.1 += 1;
+        match self.0.0.remove(&(self.1, param.id)) {
+            Some(saved) => param.map(|_| Tensor::from_dispatch(saved)),
             None => param,
         }
     }

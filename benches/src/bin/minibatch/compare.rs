@@ -4,7 +4,7 @@ use anyhow::Result;
 use benches::networks::{Problem, Suite, Task};
 use burn::module::Module;
 use burn::tensor::Device;
-use burn_nystrom::{NystromConfig, SketchSize};
+use burn_nystrom::{NystromConfig, SketchConfig, SketchSize};
 use support::{Table, median};
 
 use crate::run::{Outcome, Plan};
@@ -24,7 +24,8 @@ pub fn compare(task: Task, suite: Suite, seeds: u64, device: &Device) -> Result<
     let adam = bench.tune(Plan { nystrom: None, rate: 0.01, steps, batch_size: BATCH_SIZE })?;
 
     let default = NystromConfig::new();
-    let off = default.clone().with_sketch(default.sketch.with_size(SketchSize::Count(0)));
+    let off =
+        default.clone().with_sketch(SketchConfig { size: SketchSize::Count(0), ..default.sketch });
     let automatic = default.clone().with_automatic_rate(true);
     let plan =
         |config: Option<&NystromConfig>, rate| Plan { nystrom: config.cloned(), rate, ..adam };

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use benches::networks::{Problem, Suite, Task};
 use burn::module::Module;
 use burn::tensor::Device;
-use burn_nystrom::{NystromConfig, SketchSize};
+use burn_nystrom::{NystromConfig, SketchConfig, SketchSize};
 use support::{Table, peak_memory};
 
 use crate::run::Plan;
@@ -28,7 +28,7 @@ fn problem() -> Problem {
 pub fn measure(index: usize) -> Result<()> {
     let nystrom = index.checked_sub(1).and_then(|index| SIZES.get(index)).map(|&size| {
         let config = NystromConfig::new().with_refresh_interval(2).with_calm_refresh_interval(2);
-        config.clone().with_sketch(config.sketch.with_size(SketchSize::Count(size)))
+        config.clone().with_sketch(SketchConfig { size: SketchSize::Count(size), ..config.sketch })
     });
     Plan { nystrom, rate: 1e-4, steps: 4, batch_size: 32 }.run(&problem(), 0)?;
     println!("{}", peak_memory()?);

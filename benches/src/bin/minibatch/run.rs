@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use benches::networks::Problem;
+use benches::Stepper;
+use benches::networks::{Network, Problem};
 use burn::module::Module;
-use burn::optim::{AdamConfig, GradientsParams};
 use burn_curvature::Batch;
 use burn_nystrom::{Error, NystromConfig};
 use rand::{SeedableRng, rngs::ChaCha8Rng, seq::SliceRandom};
@@ -31,8 +31,8 @@ impl Plan {
     /// Trains from the weights, and in the order of rows, that `seed` decides.
     pub fn run(&self, problem: &Problem, seed: u64) -> anyhow::Result<Outcome> {
         let mut model = problem.network(seed);
-        let mut adam = AdamConfig::new().init();
-        let mut nystrom = self.nystrom.clone().map(|config| config.with_seed(seed).init());
+        let ours = |config: &NystromConfig| Stepper::nystrom(&config.clone().with_seed(seed));
+        let mut stepper = self.nystrom.as_ref().map_or_else(Stepper::adam, ours);
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let mut order: Vec<i64> = (0..problem.train.rows() as i64).collect();
 
@@ -44,17 +44,12 @@ impl Plan {
             }
             let batch = problem.train.select(&order[first..][..self.batch_size]);
             let rate = self.rate * (1.0 - step as f64 / self.steps as f64);
-            let loss = match &mut nystrom {
-                Some(nystrom) => nystrom.forward(&model, batch, |model, batch| model.loss(batch)),
-                None => model.loss(batch),
-            };
-            let grads = GradientsParams::from_grads(loss.backward(), &model);
-            model = match nystrom.as_mut() {
-                Some(nystrom) => match nystrom.step(rate, &model, grads) {
-                    Err(Error::NotFinite(_)) => model,
-                    stepped => stepped?,
-                },
-                None => adam.step(rate, model, grads),
+            model = match stepper.step(rate, model, batch, Network::loss) {
+                Err(Error::NotFinite(_)) => {
+                    let seconds = start.elapsed().as_secs_f64();
+                    return Ok(Outcome { loss: f64::INFINITY, test_accuracy: None, seconds });
+                }
+                stepped => stepped?,
             };
         }
         model.devices()[0].sync()?;

@@ -5,6 +5,7 @@ use burn::module::ParamGroup;
 
 /// Which curvature matrix the operator multiplies by.
 #[derive(Config, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Matrix {
     /// The derivative of the gradient that Burn computes.
     Hessian,
@@ -15,6 +16,7 @@ pub enum Matrix {
 
 /// How products are computed.
 #[derive(Config, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Method {
     /// Forward rules over a recording of Burn's backward pass: exact, and batched.
     Exact,

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The most bytes in one stack of tangents: on a CPU so that it stays near the cache, and on other
 /// devices because WebGPU promises no larger buffer binding.
@@ -123,7 +124,10 @@ impl Linearization<'_> {
                 let Some(stack) = machine.stack(run.output(&values, id), chunk.len()) else {
                     continue;
                 };
-                let stack = raw::reshape(raw::cast(stack, dtype), &[chunk.len(), slot.range.len()]);
+                // Flattening makes it contiguous. A back end may use the thread pool for that, which
+                // under the lock could run another lane, and so wait for itself.
+                let flat = raw::reshape(raw::cast(stack, dtype), &[chunk.len() * slot.range.len()]);
+                let stack = raw::reshape(flat, &[chunk.len(), slot.range.len()]);
                 let mut done = 0;
                 for run in rows[chunk.clone()].chunk_by(|row, next| row + 1 == *next) {
                     let part = raw::narrow(stack.clone(), 0, done..done + run.len());
@@ -132,9 +136,13 @@ impl Linearization<'_> {
                 }
             }
         };
+        // Each lane takes the next chunk when it is free, so no more than `lanes` are alive at once.
+        let next = AtomicUsize::new(0);
+        let lane =
+            |_| std::iter::from_fn(|| chunks.get(next.fetch_add(1, Relaxed))).for_each(multiply);
         match self.lanes().min(chunks.len()) {
-            1 => chunks.iter().for_each(multiply),
-            _ => chunks.par_iter().with_max_len(1).for_each(multiply),
+            1 => lane(0),
+            lanes => (0..lanes).into_par_iter().for_each(lane),
         }
         Tensor::from_dispatch(result.into_inner().ok().flatten().expect("no writer has panicked"))
     }

@@ -40,6 +40,7 @@ enum Terms<'a> {
 
 /// The loss and its gradient at some weights. Both are still on the device.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Evaluation {
     /// One element.
     pub loss: Tensor<1>,
@@ -49,6 +50,7 @@ pub struct Evaluation {
 
 /// The size of one [`Objective::evaluate`], counted on the graph, so equal on every run.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Cost {
     /// The rows of the data.
     pub rows: usize,
@@ -82,8 +84,7 @@ impl ObjectiveConfig {
             config: self.clone(),
             programs: Default::default(),
         });
-        let batches = || data.batches().filter(|it| !matches!(it, Ok(batch) if batch.rows() == 0));
-        let batch = batches().next().ok_or(Error::NoData)??;
+        let batch = data.batches().next().ok_or(Error::NoData)??;
         if self.method == Method::Differences {
             Differences::new(factory.clone(), &batch).check()?;
         }
@@ -93,7 +94,7 @@ impl ObjectiveConfig {
         } else {
             let passes = Passes(Box::new(move || {
                 let factory = factory.clone();
-                Box::new(batches().enumerate().map(
+                Box::new(data.batches().enumerate().map(
                     move |(position, batch)| -> Result<Pending<'a>> {
                         let (factory, batch) = (factory.clone(), batch?);
                         Ok((batch.rows(), Box::new(move || factory.term(&batch, position))))

@@ -1,7 +1,7 @@
 //! Burn's backward pass on capture tensors.
 //!
-//! `Tensor::backward` refuses them, but burn-autodiff's own tensors run it on any back end. This is
-//! the only file that looks inside Burn's tensors, and the reason why Burn's version is pinned.
+//! `Tensor::backward` refuses them, but burn-autodiff's own tensors run it on any back end. That
+//! means looking inside Burn's tensors, and is the reason why Burn's version is pinned.
 
 use crate::raw::Raw;
 use burn::backend::ir::TensorId;

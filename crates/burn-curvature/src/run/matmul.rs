@@ -3,13 +3,12 @@
 use super::{Machine, even_parts};
 use crate::raw::{self, Raw};
 use burn::backend::{Dispatch as B, ops::FloatTensorOps};
-use burn::tensor::Tensor;
 use rayon::prelude::*;
 use std::ops::Range;
 
 /// A GPU gives each output element of a matrix product one worker, so a product with few outputs
 /// and a sum of more than this many terms is cut into pieces that run side by side.
-const LONG_SUM: usize = 4096;
+pub(crate) const LONG_SUM: usize = 4096;
 const SUM_PIECE: usize = 256;
 const FEW_OUTPUTS: usize = 1 << 17;
 
@@ -18,29 +17,14 @@ const FEW_OUTPUTS: usize = 1 << 17;
 const FEW_ROWS: usize = 8;
 const WORTH_THREADS: usize = 1 << 19;
 
-/// `left.matmul(right)` for flat vectors: their inner products, or their linear combinations.
-///
-/// Back ends leave such a product to one thread, or each of its long sums to one GPU worker. This
-/// cuts the long side into parts that run side by side.
-///
-/// # Panics
-///
-/// If `left` does not have as many columns as `right` has rows.
-pub fn long_matmul(left: Tensor<2>, right: Tensor<2>) -> Tensor<2> {
-    let ([_, terms], [rows, columns]) = (left.dims(), right.dims());
-    if terms != rows || terms.max(columns) <= LONG_SUM {
-        return left.matmul(right);
-    }
-    let machine = Machine::new(left.device());
-    Tensor::from_dispatch(machine.matmul(left.into_dispatch(), right.into_dispatch()))
-}
-
 impl Machine {
-    pub(super) fn matmul(&self, left: Raw, right: Raw) -> Raw {
+    pub fn matmul(&self, left: Raw, right: Raw) -> Raw {
         match (raw::dims(&left).as_slice(), raw::dims(&right).as_slice()) {
             ([.., 1], _) => B::float_mul(left, right),
             (&[rows, terms], &[_, columns])
-                if !self.host && terms > LONG_SUM && rows * columns <= FEW_OUTPUTS =>
+                if !self.host
+                    && terms > LONG_SUM
+                    && (1..=FEW_OUTPUTS).contains(&(rows * columns)) =>
             {
                 in_pieces(left, right, [rows, terms, columns])
             }

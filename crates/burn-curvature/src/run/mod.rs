@@ -11,7 +11,7 @@ mod value;
 
 pub(crate) use blocks::Blocks;
 pub(crate) use execute::Machine;
-pub use matmul::long_matmul;
+pub(crate) use matmul::LONG_SUM;
 pub(crate) use plan::{Plan, Run, Table, Values};
 pub(crate) use sparse::Sparse;
 pub(crate) use value::Value;

@@ -9,7 +9,7 @@ use burn::nn::transformer::{
 };
 use burn::nn::{Embedding, EmbeddingConfig};
 use burn::tensor::{Device, Int, Tensor};
-use burn_curvature::{Batch, Objective, long_matmul};
+use burn_curvature::{Batch, Objective, algebra::long_matmul};
 use support::Backend;
 
 /// Checks what `make` gives on `other` against the oracle for what it gives on Flex.

@@ -21,6 +21,7 @@ use crate::matrix::{Matrix, inner};
 
 /// Which fit made a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum FitMethod {
     /// NMF with a non-negative basis and coefficients.
     NonNegative,

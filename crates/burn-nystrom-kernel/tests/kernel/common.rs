@@ -127,6 +127,7 @@ fn by_hand(kernel: Kernel, u: &[f64], v: &[f64]) -> f64 {
         Kernel::Linear => dot(u, v),
         Kernel::NormalizedLinear => dot(u, v) / (dot(u, u) * dot(v, v)).sqrt(),
         Kernel::Polynomial { offset, degree } => (dot(u, v) + offset).powf(degree),
+        other => panic!("the oracle lacks {other}"),
     };
     value.max(0.0)
 }

@@ -131,6 +131,17 @@ fn samples_skip_themselves_when_they_are_the_landmarks() {
     }
 }
 
+/// The crate tells a CPU by the device's name, which a new Burn could change without an error.
+#[test]
+fn cpu_back_ends_get_blocks_that_fit_the_cache() {
+    for backend in [support::Backend::Cpu, support::Backend::Ndarray] {
+        let inputs = Tensor::ones([5000, 1], &backend.device().unwrap());
+        let config = SummaryConfig::new().with_kernel(Some(GAUSSIAN));
+        let summary = config.summarize(&choose(1, Random, &inputs), &inputs, &inputs).unwrap();
+        assert_eq!(summary.block_rows(), 4096);
+    }
+}
+
 #[test]
 fn a_summary_describes_itself() {
     let inputs = tensor([[0.0], [1.0], [10.0], [11.0], [12.0]]);

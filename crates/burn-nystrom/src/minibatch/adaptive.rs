@@ -1,11 +1,11 @@
 //! The default rule: Adam's step, damped where the sketch finds it too long.
 
 use burn::tensor::Tensor;
-use burn_curvature::long_matmul;
+use burn_curvature::algebra;
 
 use super::rates::{Rates, per_weight};
 use super::{NystromConfig, update::Request};
-use crate::{Sketch, host};
+use crate::Sketch;
 
 /// The damping is this over the learning rate, so that the rate times the curvature that is left
 /// along a sketched direction stays below it.
@@ -120,8 +120,9 @@ fn damp(sketch: &Sketch, vector: Tensor<1>, strength: f64) -> Tensor<1> {
         // Mild factors survive one subtraction, which reads the basis half as often as `scale`.
         Some(basis) if factor(sketch.eigenvalues()[0]) > 1e-4 => {
             let changes = sketch.eigenvalues().iter().map(|&value| factor(value) - 1.0).collect();
-            let components = host::inner_products(&vector.clone().unsqueeze(), basis);
-            long_matmul(components * host::row(changes, basis), basis.clone()).squeeze_dim(0)
+            let components = algebra::inner_products(&vector.clone().unsqueeze(), basis);
+            algebra::long_matmul(components * algebra::row(changes, basis), basis.clone())
+                .squeeze_dim(0)
                 + vector
         }
         _ => sketch.scale(vector, factor),

@@ -11,6 +11,7 @@ use crate::{DampingConfig, Probes, SketchConfig, SketchSize};
 
 /// How a gradient g, a sketch N and the learning rate η become a step.
 #[derive(Config, Debug, Copy, PartialEq)]
+#[non_exhaustive]
 pub enum UpdateRule {
     /// Adam's step, shortened along the directions that are too sharp for the learning rate.
     ///
@@ -25,11 +26,11 @@ pub enum UpdateRule {
 /// The settings of a [`NystromOptimizer`]. Those that Burn's Adam has mean the same here.
 ///
 /// ```
-/// use burn_nystrom::{NystromConfig, SketchConfig, SketchSize};
+/// use burn_nystrom::{NystromConfig, Probes, SketchConfig, SketchSize};
 ///
 /// let default = NystromConfig::new().init();
 /// let published = NystromConfig::nsgd()
-///     .with_sketch(SketchConfig::new().with_size(SketchSize::Fraction(0.05)))
+///     .with_sketch(SketchConfig::new(SketchSize::Fraction(0.05), Probes::Columns))
 ///     .with_refresh_interval(400)
 ///     .init();
 /// ```
@@ -80,7 +81,7 @@ pub struct NystromConfig {
 }
 
 fn default_sketch() -> SketchConfig {
-    SketchConfig::new().with_size(SketchSize::Count(8)).with_probes(Probes::Gaussian)
+    SketchConfig::new(SketchSize::Count(8), Probes::Gaussian)
 }
 
 impl NystromConfig {
@@ -88,7 +89,7 @@ impl NystromConfig {
     /// the learning rate decay.
     pub fn nsgd() -> Self {
         let damping = DampingConfig::new().with_coefficient(1.0).with_exponent(0.5);
-        Self::new().with_rule(UpdateRule::Nsgd(damping)).with_sketch(SketchConfig::new())
+        Self::new().with_rule(UpdateRule::Nsgd(damping)).with_sketch(SketchConfig::published())
     }
 
     /// The optimizer for a whole module. Its first step checks the settings.

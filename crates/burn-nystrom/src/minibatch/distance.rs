@@ -2,8 +2,9 @@
 //! 2023).
 
 use burn::tensor::Tensor;
+use burn_curvature::algebra;
 
-use crate::{Result, host};
+use crate::Result;
 
 /// The first estimate, which only ever grows.
 const START: f64 = 1e-4;
@@ -40,7 +41,7 @@ impl Distance {
         let weight = rate * (self.estimate / START).powi(2);
         let drift = self.drift.clone() * decay + gradient.clone() * weight;
         let gain = (self.origin.clone() - weights.clone()).dot(gradient.clone());
-        let sums = host::read(Tensor::cat(vec![gain, drift.clone().abs().sum()], 0))?;
+        let sums = algebra::read(Tensor::cat(vec![gain, drift.clone().abs().sum()], 0))?;
         let progress = decay * self.progress + weight * sums[0];
         let bound = progress / sums[1];
         let estimate = if bound.is_finite() { self.estimate.max(bound) } else { self.estimate };

@@ -42,7 +42,7 @@ impl NystromOptimizer {
     /// Takes the place of [`Learner::new`]. `loss` must be the loss that the model's
     /// [`TrainStep::step`] differentiates.
     ///
-    /// A batch whose gradient or curvature is not finite is skipped, and counted in
+    /// A batch whose gradient (under NSGD, also curvature) is not finite is skipped, and counted in
     /// [`Diagnostic::SkippedSteps`]. The model's own [`TrainStep::optimize`] still runs after each
     /// step, with the gradients of the groups that were left to other optimizers.
     ///

@@ -2,12 +2,12 @@
 
 use burn::module::ParamGroup;
 use burn::tensor::Tensor;
-use burn_curvature::ObjectiveConfig;
+use burn_curvature::{ObjectiveConfig, algebra};
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
 
 use super::{Nystrom, UpdateRule, adaptive::Moments, batches::BatchCurvature};
 use super::{distance::Distance, state::State, update::Request};
-use crate::{Error, Result, Sketch, host};
+use crate::{Error, Result, Sketch};
 
 /// The results of all that can fail in a step, which leave the state untouched.
 pub(super) struct Measurement {
@@ -41,7 +41,7 @@ impl Nystrom {
             _ => loss.clone().to_device(device).cast(dtype),
         });
         let sums = [squares.clone().sum()].into_iter().chain(losses);
-        let sums = host::read(Tensor::cat(sums.collect(), 0))?;
+        let sums = algebra::read(Tensor::cat(sums.collect(), 0))?;
         let loss = sums[1..].iter().sum::<f64>() / request.batches.len() as f64;
         for (name, value) in [("the loss", loss), ("the gradient", sums[0])] {
             if !value.is_finite() {

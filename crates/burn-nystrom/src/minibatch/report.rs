@@ -1,8 +1,9 @@
 //! What a step did.
 
 use burn::tensor::Tensor;
+use burn_curvature::algebra;
 
-use crate::{Result, host};
+use crate::Result;
 
 /// What one step of a [`NystromOptimizer`](crate::NystromOptimizer) did.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,7 +41,7 @@ pub(super) struct PendingReport {
 
 impl PendingReport {
     pub fn read(&self) -> Result<StepReport> {
-        let step_length = host::read(self.step.clone().square().sum())?[0].sqrt();
+        let step_length = algebra::read(self.step.clone().square().sum())?[0].sqrt();
         Ok(StepReport { step_length, ..self.report })
     }
 }

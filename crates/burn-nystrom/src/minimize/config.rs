@@ -14,10 +14,10 @@ use crate::{DampingConfig, SketchConfig};
 /// [`ngd1`](Self::ngd1) and [`ngd2`](Self::ngd2) are the published ones.
 ///
 /// ```
-/// use burn_nystrom::{MinimizerConfig, SketchConfig, SketchSize};
+/// use burn_nystrom::{MinimizerConfig, Probes, SketchConfig, SketchSize};
 ///
 /// let short = MinimizerConfig::new().with_budget(Some(40.0));
-/// let sketch = SketchConfig::new().with_size(SketchSize::Fraction(0.05));
+/// let sketch = SketchConfig::new(SketchSize::Fraction(0.05), Probes::Columns);
 /// let published = MinimizerConfig::ngd1().with_sketch(Some(sketch));
 /// ```
 #[derive(Config, Debug)]
@@ -84,7 +84,7 @@ impl MinimizerConfig {
         Self::new()
             .with_direction(Direction::Regularized)
             .with_search(Search::Armijo)
-            .with_sketch(Some(SketchConfig::new()))
+            .with_sketch(Some(SketchConfig::published()))
             .with_refresh_interval(Some(1))
             .with_damping(Some(damping))
     }

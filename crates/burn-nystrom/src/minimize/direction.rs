@@ -10,6 +10,7 @@ use crate::Sketch;
 /// How the sketch N and the damping ρ turn the gradient g into a direction. Each points downhill
 /// whatever the signs of the curvature.
 #[derive(Config, Debug, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Direction {
     /// −(N + ρI)⁻¹g, as published. Outside the sketch this is a gradient step of length 1/ρ.
     Regularized,

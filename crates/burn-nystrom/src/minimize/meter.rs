@@ -1,11 +1,11 @@
 //! The objective, with every gradient and product counted against the budget.
 
 use burn::tensor::Tensor;
-use burn_curvature::{Cost, Objective};
+use burn_curvature::{Cost, Objective, algebra};
 
 use super::Counts;
 use super::schedule::Plan;
-use crate::{Error, Result, Sketch, host};
+use crate::{Error, Result, Sketch};
 
 /// The work of a curvature product on all rows, in gradients.
 const PRODUCT_WORK: f64 = 2.0;
@@ -70,14 +70,14 @@ impl<'a, 'data> Meter<'a, 'data> {
     }
 
     pub fn epsilon(&self) -> f64 {
-        host::epsilon(self.objective.parameters().dtype())
+        crate::epsilon(self.objective.parameters().dtype())
     }
 
     /// The model's own weights.
     pub fn origin(&mut self) -> Result<Point> {
         let weights = self.objective.weights();
         let (loss, gradient) = self.evaluate(&weights)?;
-        let values = host::read(Tensor::cat(vec![loss, gradient.clone().square().sum()], 0))?;
+        let values = algebra::read(Tensor::cat(vec![loss, gradient.clone().square().sum()], 0))?;
         match values[..] {
             [loss, square] if loss.is_finite() && square.is_finite() => {
                 Ok(Point { weights, gradient, loss, gradient_norm: square.sqrt() })
@@ -101,8 +101,8 @@ impl<'a, 'data> Meter<'a, 'data> {
         let change = gradient.clone() - origin.gradient.clone();
         let rows = Tensor::cat(vec![step, change, origin.gradient.clone(), gradient.clone()], 0);
         let rows = rows.reshape([4, -1]);
-        let gram = host::inner_products(&rows, &rows);
-        let values = host::read(Tensor::cat(vec![gram.reshape([16]), loss], 0))?;
+        let gram = algebra::inner_products(&rows, &rows);
+        let values = algebra::read(Tensor::cat(vec![gram.reshape([16]), loss], 0))?;
         if !values.iter().all(|value| value.is_finite()) {
             return Ok(None);
         }

@@ -1,9 +1,7 @@
 //! The L-BFGS correction in matrix form, which reads nothing back from the device.
 
 use burn::tensor::Tensor;
-use burn_curvature::long_matmul;
-
-use crate::host::{self, inner_products};
+use burn_curvature::algebra;
 
 /// The latest secant pairs (s, y), scaled so that s·y = 1, in a ring.
 pub(super) struct Pairs {
@@ -62,10 +60,10 @@ impl Pairs {
         let changes = changes.slice_assign([slot..slot + 1, 0..dim], change.clone());
 
         // Bordering: R gains the column Sy, so R⁻¹ gains −R⁻¹Sy and a unit row.
-        let overlaps = inner_products(&change, &steps.clone().narrow(0, 0, len));
+        let overlaps = algebra::inner_products(&change, &steps.clone().narrow(0, 0, len));
         let inverse = inverse.slice_fill([0..len, slot..slot + 1], 0.0);
         let column = overlaps.matmul(inverse.clone().slice([0..len, 0..len]).transpose()).neg();
-        let unit = host::row((0..capacity).map(|i| f64::from(i == slot)).collect(), &column);
+        let unit = algebra::row((0..capacity).map(|i| f64::from(i == slot)).collect(), &column);
         let inverse = inverse
             .slice_assign([0..len, slot..slot + 1], column.reshape([len, 1]))
             .slice_assign([slot..slot + 1, 0..capacity], unit);
@@ -89,10 +87,10 @@ impl Pairs {
         let curvature = precondition(newest.clone()).dot(newest);
 
         let gradient = gradient.clone().reshape([1, -1]);
-        let first = inner_products(&gradient, &steps).matmul(inverse.clone().transpose());
-        let rest = (gradient - long_matmul(first.clone(), changes.clone())).reshape([-1]);
+        let first = algebra::inner_products(&gradient, &steps).matmul(inverse.clone().transpose());
+        let rest = (gradient - algebra::long_matmul(first.clone(), changes.clone())).reshape([-1]);
         let start = (precondition(rest) / curvature).reshape([1, -1]);
-        let second = (first - inner_products(&start, &changes)).matmul(inverse);
-        Some((long_matmul(second, steps) + start).reshape([-1]))
+        let second = (first - algebra::inner_products(&start, &changes)).matmul(inverse);
+        Some((algebra::long_matmul(second, steps) + start).reshape([-1]))
     }
 }

@@ -25,7 +25,7 @@ pub struct Counts {
 #[non_exhaustive]
 pub struct Step<'a> {
     /// The number of steps taken, this one included.
-    pub index: usize,
+    pub step: usize,
     /// The loss at the new weights.
     pub loss: f64,
     /// The Euclidean norm of the gradient at the new weights.
@@ -35,7 +35,7 @@ pub struct Step<'a> {
     /// The rank of the sketch that the step used.
     pub rank: usize,
     /// The multiple η of the direction that the search accepted.
-    pub length: f64,
+    pub step_size: f64,
     /// The totals so far.
     pub counts: Counts,
     /// The new weights, flat.
@@ -53,11 +53,11 @@ impl Step<'_> {
 
 impl fmt::Display for Step<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { index, loss, gradient_norm, damping, rank, length, counts, .. } = self;
+        let Self { step, loss, gradient_norm, damping, rank, step_size, counts, .. } = self;
         write!(
             f,
-            "step {index}: loss {loss:.6e}, |g| {gradient_norm:.2e}, damping {damping:.2e}, \
-             rank {rank}, length {length:.2e}, {} gradients, {} products",
+            "step {step}: loss {loss:.6e}, |g| {gradient_norm:.2e}, damping {damping:.2e}, \
+             rank {rank}, size {step_size:.2e}, {} gradients, {} products",
             counts.gradients, counts.products
         )
     }

@@ -98,14 +98,14 @@ impl<'a, 'data> Run<'a, 'data> {
         Ok(true)
     }
 
-    fn step(&self, damping: f64, length: f64) -> Step<'_> {
+    fn step(&self, damping: f64, step_size: f64) -> Step<'_> {
         Step {
-            index: self.steps,
+            step: self.steps,
             loss: self.point.loss,
             gradient_norm: self.point.gradient_norm,
             damping,
             rank: self.sketch.rank(),
-            length,
+            step_size,
             counts: self.meter.counts,
             weights: &self.point.weights,
             parameters: self.meter.objective.parameters(),

@@ -57,9 +57,8 @@ impl Schedule {
         let (largest, due) = match config.sketch {
             Some(sketch) => (sketch.products(dim, dtype)?, 0),
             None => {
-                let fits =
-                    SketchConfig::new().with_memory_limit(MOST_BYTES as u64).largest(dim, dtype);
-                (fits.min(MOST_PRODUCTS), interval as usize)
+                let most = gaussian(MOST_PRODUCTS).with_memory_budget(MOST_BYTES);
+                (most.largest(dim, dtype).min(MOST_PRODUCTS), interval as usize)
             }
         };
         Ok(Self {
@@ -103,10 +102,12 @@ impl Schedule {
             sketch_seconds(&cost, dim, size, share(size)) <= allowed
                 && meter.work(size, share(size)) <= BUDGET_SHARE * meter.remaining()
         })?;
-        let config =
-            SketchConfig::new().with_size(SketchSize::Count(size)).with_probes(Probes::Gaussian);
-        Some(Plan { config, share: share(size) })
+        Some(Plan { config: gaussian(size), share: share(size) })
     }
+}
+
+fn gaussian(size: usize) -> SketchConfig {
+    SketchConfig::new(SketchSize::Count(size), Probes::Gaussian)
 }
 
 /// From 10 to 100 secant pairs, as many as take less time than a gradient; fewer if memory is short.

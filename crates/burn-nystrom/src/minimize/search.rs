@@ -14,6 +14,7 @@ const CURVATURE: f64 = 0.9;
 /// How the length η of a step is chosen. Both searches start from η = 1 and back off where the loss
 /// is not finite. Where two losses differ by rounding error only, they judge by the slope instead.
 #[derive(Config, Debug, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Search {
     /// Halves η until f(w + ηp) ≤ f(w) + 10⁻⁴·η·gᵀp, as published.
     Armijo,

@@ -23,16 +23,17 @@ fn limits(
     before: &Statistics,
     pass_from: &dyn Fn(&Statistics) -> Result<Statistics>,
 ) -> Result<Statistics> {
-    let zeros = pass_from(before)?.filter_map(|id, after| {
-        let moved = after.clone().not_equal(before.flat(id)).any();
+    let zeros = pass_from(before)?.filter_map(|key, after| {
+        let moved = after.clone().not_equal(before.flat(key)).any();
         moved.into_scalar::<bool>().then(|| after.zeros_like())
     });
     let offsets = pass_from(&zeros)?;
     // Large beside b, so that a stands out from rounding and from dropout's noise.
-    let probes = zeros.filter_map(|id, zero| Some(zero + offsets.flat(id).max_abs() * 10.0 + 1.0));
+    let probes =
+        zeros.filter_map(|key, zero| Some(zero + offsets.flat(key).max_abs() * 10.0 + 1.0));
     let probed = pass_from(&probes)?;
-    Ok(probes.filter_map(|id, probe| {
-        let kept = ((probed.flat(id) - offsets.flat(id)) / probe).mean();
-        Some(offsets.flat(id) / (kept.neg() + 1.0).clamp_min(1e-6))
+    Ok(probes.filter_map(|key, probe| {
+        let kept = ((probed.flat(key) - offsets.flat(key)) / probe).mean();
+        Some(offsets.flat(key) / (kept.neg() + 1.0).clamp_min(1e-6))
     }))
 }

@@ -21,10 +21,10 @@ pub enum SketchSize {
 ///
 /// ```
 /// use burn::tensor::{Device, Tensor};
-/// use burn_nystrom::{Sketch, SketchConfig, SketchSize};
+/// use burn_nystrom::{Probes, Sketch, SketchConfig, SketchSize};
 ///
 /// let matrix = Tensor::<2>::from_floats([[4.0, 2.0], [2.0, 1.0]], &Device::flex());
-/// let config = SketchConfig::new().with_size(SketchSize::Count(1));
+/// let config = SketchConfig::new(SketchSize::Count(1), Probes::Columns);
 /// let sketch = config.sketch(&matrix, &Sketch::default(), 0)?;
 /// assert!((sketch.eigenvalues()[0] - 5.0).abs() < 1e-5);
 /// # Ok::<(), burn_nystrom::Error>(())
@@ -32,23 +32,26 @@ pub enum SketchSize {
 #[derive(Config, Debug, Copy, PartialEq)]
 pub struct SketchConfig {
     /// The number m of products.
-    #[config(default = "SketchSize::Count(50)")]
     pub size: SketchSize,
     /// The rank k ≤ m to which the m×m core is cut; all of it if `None`.
     pub rank: Option<usize>,
     /// The vectors that are multiplied.
-    #[config(default = "Probes::Columns")]
     pub probes: Probes,
-    /// The most bytes that taking the sketch may need.
-    #[config(default = "4 << 30")]
-    pub memory_limit: u64,
+    /// The most bytes that taking the sketch may need, 4 GiB by default.
+    #[config(default = "u32::MAX as usize")]
+    pub memory_budget: usize,
 }
 
 impl SketchConfig {
+    /// The published sketch: 50 sampled columns.
+    pub(crate) fn published() -> Self {
+        Self::new(SketchSize::Count(50), Probes::Columns)
+    }
+
     /// The number of products that a sketch over `dim` parameters of type `dtype` takes.
     ///
     /// # Errors
-    /// If a setting is out of range, or the sketch would pass the memory limit.
+    /// If a setting is out of range, or the sketch would pass the memory budget.
     pub fn products(&self, dim: usize, dtype: DType) -> crate::Result<usize> {
         require(self.rank != Some(0), "rank", "at least 1", 0)?;
         let size = match self.size {
@@ -59,17 +62,17 @@ impl SketchConfig {
                 (share * dim as f64 * (1.0 - f64::EPSILON)).ceil() as usize
             }
         };
-        let (needed, limit) = (bytes(size, dim, dtype), self.memory_limit);
-        if needed > limit.into() {
+        let (needed, budget) = (bytes(size, dim, dtype), self.memory_budget);
+        if needed > budget as u128 {
             let fits = self.largest(dim, dtype);
-            return Err(Error::SketchTooLarge { size, dim, needed, limit, fits });
+            return Err(Error::SketchTooLarge { size, dim, needed, budget, fits });
         }
         Ok(size)
     }
 
-    /// The most products within the memory limit.
+    /// The most products within the memory budget.
     pub(crate) fn largest(&self, dim: usize, dtype: DType) -> usize {
-        let fits = |size: &usize| bytes(*size, dim, dtype) <= self.memory_limit.into();
+        let fits = |size: &usize| bytes(*size, dim, dtype) <= self.memory_budget as u128;
         (1..=dim).take_while(fits).count()
     }
 

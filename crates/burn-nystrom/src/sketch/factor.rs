@@ -1,10 +1,11 @@
 //! From products to an eigendecomposition.
 
 use burn::tensor::Tensor;
-use faer::{Mat, Side};
+use burn_curvature::algebra;
+use faer::Side;
 
 use super::Sketch;
-use crate::{Result, host};
+use crate::Result;
 
 /// Eigenvalues under this many machine epsilons of the largest are rounding error.
 const NOISE: f64 = 10.0;
@@ -12,42 +13,43 @@ const NOISE: f64 = 10.0;
 /// Diagonalises N = ZᵀZ, where Z = |M|ₖ^(−½)·Y for the `products` Y, the `core` M and `rank` k.
 pub(super) fn factor(products: Tensor<2>, core: Tensor<2>, rank: usize) -> Result<Sketch> {
     let [size, dim] = products.dims();
-    let noise = NOISE * host::epsilon(products.dtype());
-    let core = host::symmetric(core)?;
+    let noise = NOISE * crate::epsilon(products.dtype());
+    let core = algebra::symmetric(core)?;
     if core.norm_max() == 0.0 {
         return Ok(Sketch::default());
     }
 
     if size == dim {
         // The core is the whole operator, so its eigenvectors are those of N.
-        let (values, vectors) = host::eigen(&core)?;
+        let (values, vectors) = algebra::eigen(&core)?;
         let ratios = values.iter().zip(magnitudes(&values, rank, noise));
         let eigenvalues = resolved(
             ratios.map(|(value, size)| value.abs() * (value.abs() / size)).collect(),
             noise,
         );
-        let basis = host::upload(vectors.subrows(0, eigenvalues.len()), &products);
+        let basis = algebra::upload(vectors.subrows(0, eigenvalues.len()), &products);
         return Ok(Sketch { basis: Some(basis), eigenvalues });
     }
 
     // A Cholesky factor is ten times cheaper than eigenvectors, and does as well where it exists.
     let definite = rank >= size && core.llt(Side::Lower).is_ok();
-    let weights = match definite.then(|| host::inverse_root(&core, noise * core.norm_l2())) {
-        Some(Some(weights)) => weights,
-        _ => {
-            let (values, vectors) = host::eigen(&core)?;
-            whitening(&magnitudes(&values, rank, noise), &vectors)
-        }
-    };
-    let root = host::combine(weights.as_ref(), products);
+    let weights =
+        match definite.then(|| super::cholesky::inverse_root(&core, noise * core.norm_l2())) {
+            Some(Some(weights)) => weights,
+            _ => {
+                let (values, vectors) = algebra::eigen(&core)?;
+                algebra::whitening(&magnitudes(&values, rank, noise), &vectors)
+            }
+        };
+    let root = algebra::combine(weights.as_ref(), products);
 
-    let (eigenvalues, vectors) = host::eigen(&host::gram(&root)?)?;
+    let (eigenvalues, vectors) = algebra::eigen(&algebra::gram(&root)?)?;
     let eigenvalues = resolved(eigenvalues, noise);
     if eigenvalues.is_empty() {
         return Ok(Sketch::default());
     }
-    let basis = host::combine(whitening(&eigenvalues, &vectors).as_ref(), root);
-    Ok(Sketch { basis: Some(host::orthonormalize(basis)?), eigenvalues })
+    let basis = algebra::combine(algebra::whitening(&eigenvalues, &vectors).as_ref(), root);
+    Ok(Sketch { basis: Some(super::cholesky::orthonormalize(basis)?), eigenvalues })
 }
 
 /// The eigenvalues of |M|ₖ, from those of M by falling magnitude.
@@ -65,10 +67,4 @@ fn resolved(mut eigenvalues: Vec<f64>, noise: f64) -> Vec<f64> {
     let least = noise * eigenvalues[0].abs();
     eigenvalues.truncate(eigenvalues.iter().take_while(|&&value| value > least).count());
     eigenvalues
-}
-
-/// diag(values)^(−½)·vectors, for as many of `vectors` as there are `values`.
-fn whitening(values: &[f64], vectors: &Mat<f64>) -> Mat<f64> {
-    let scales: Vec<f64> = values.iter().map(|value| value.sqrt().recip()).collect();
-    Mat::from_fn(values.len(), vectors.ncols(), |i, j| scales[i] * vectors[(i, j)])
 }

@@ -1,16 +1,17 @@
 //! The Nyström approximation of a symmetric operator, and functions of it.
 
+mod cholesky;
 mod config;
 mod factor;
 mod probes;
 
 use burn::tensor::Tensor;
-use burn_curvature::long_matmul;
+use burn_curvature::algebra;
 
 pub use config::{SketchConfig, SketchSize};
 pub use probes::Probes;
 
-use crate::{Error, Result, host};
+use crate::{Error, Result};
 
 /// The least damping that [`Sketch::solve`] divides by: its reciprocal is finite in f32.
 const LEAST_DAMPING: f64 = 1e-30;
@@ -66,10 +67,13 @@ impl Sketch {
         let Some(basis) = &self.basis else { return vector };
         let [rank, dim] = basis.dims();
         let weights = |weight: &dyn Fn(f64) -> f64| {
-            host::row(self.eigenvalues.iter().map(|&value| weight(factor(value))).collect(), basis)
+            algebra::row(
+                self.eigenvalues.iter().map(|&value| weight(factor(value))).collect(),
+                basis,
+            )
         };
         let project = |vector: Tensor<2>, weights: Tensor<2>| {
-            long_matmul(host::inner_products(&vector, basis) * weights, basis.clone())
+            algebra::long_matmul(algebra::inner_products(&vector, basis) * weights, basis.clone())
         };
         let vector = vector.reshape([1, dim]);
         if rank == dim {

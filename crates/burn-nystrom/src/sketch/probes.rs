@@ -2,15 +2,15 @@
 
 use burn::config::Config;
 use burn::tensor::{Int, Tensor, TensorData};
-use burn_curvature::Operator;
+use burn_curvature::{Operator, algebra};
 use rand::{SeedableRng, rngs::ChaCha8Rng, seq::index};
 use rand_distr::{Distribution, StandardNormal};
 
 use super::Sketch;
-use crate::host;
 
 /// The vectors that a sketch multiplies by the curvature.
 #[derive(Config, Debug, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Probes {
     /// Coordinate vectors, drawn uniformly without replacement, so that the products are columns.
     /// This is the published method, and each product is cheaper than a general one.
@@ -41,7 +41,7 @@ impl Probes {
         }
         let probes = recycled(operator, size, previous, &mut random)?;
         let products = operator.apply(probes.clone())?;
-        Ok((products.clone(), host::inner_products(&products, &probes)))
+        Ok((products.clone(), algebra::inner_products(&products, &probes)))
     }
 }
 
@@ -59,7 +59,7 @@ fn recycled(
     let draws = StandardNormal.sample_iter(random).map(|draw: f32| draw * spread);
     let fresh = TensorData::new(draws.take((size - kept) * dim).collect(), [size - kept, dim]);
     let fresh = Tensor::from_data(fresh, (&device, dtype));
-    host::orthonormalize(match basis {
+    super::cholesky::orthonormalize(match basis {
         Some(basis) if kept > 0 => Tensor::cat(vec![basis.clone().narrow(0, 0, kept), fresh], 0),
         _ => fresh,
     })

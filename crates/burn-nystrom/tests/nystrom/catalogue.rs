@@ -6,7 +6,7 @@ use burn::module::{Module, Param};
 use burn::tensor::activation::log_sigmoid;
 use burn::tensor::{DType, Device, Tensor, TensorData};
 use burn_curvature::Data;
-use burn_nystrom::{MinimizerConfig, SketchConfig, SketchSize, Solution, Step};
+use burn_nystrom::{MinimizerConfig, Probes, SketchConfig, SketchSize, Solution, Step};
 use faer::{Col, Mat, Side, prelude::Solve};
 use rand::{SeedableRng, rngs::ChaCha8Rng};
 use rand_distr::{Distribution, StandardNormal};
@@ -49,7 +49,7 @@ pub fn relative_error(found: &Col<f64>, expected: &Col<f64>) -> f64 {
 }
 
 pub fn columns(count: usize) -> Option<SketchConfig> {
-    Some(SketchConfig::new().with_size(SketchSize::Count(count)))
+    Some(SketchConfig::new(SketchSize::Count(count), Probes::Columns))
 }
 
 /// The three presets and the default.

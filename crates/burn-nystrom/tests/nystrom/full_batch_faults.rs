@@ -1,7 +1,9 @@
 //! Losses and settings that trouble full-batch optimizers.
 
 use burn::tensor::{DType, Tensor};
-use burn_nystrom::{DampingConfig, Error, MinimizerConfig, Outcome, SketchSize, minimize};
+use burn_nystrom::{
+    DampingConfig, Error, MinimizerConfig, Outcome, SketchConfig, SketchSize, minimize,
+};
 use faer::Col;
 
 use crate::catalogue::*;
@@ -60,7 +62,8 @@ fn the_search_backs_off_from_a_loss_that_is_not_finite() {
     // A full step crosses 0, where the logarithm ends.
     let barrier = |w: &Vector, ()| (w.val() * 100.0 - w.val().log()).sum();
     for method in methods() {
-        let (solution, lengths) = observed(&method, (start(&[0.5]), &()), barrier, |it| it.length);
+        let (solution, lengths) =
+            observed(&method, (start(&[0.5]), &()), barrier, |it| it.step_size);
         assert!(lengths.iter().any(|length| *length < 1.0));
         assert!((column(solution.model.val())[0] - 0.01).abs() < 1e-5, "{method}");
     }
@@ -118,8 +121,11 @@ fn settings_out_of_range_are_refused_by_name() {
         ("tolerance", base().with_tolerance(-1.0)),
         ("exponent", base().with_damping(Some(DampingConfig::new().with_exponent(-1.0)))),
         ("rank", base().with_sketch(Some(sketch.with_rank(Some(0))))),
-        ("size", base().with_sketch(Some(sketch.with_size(SketchSize::Fraction(2.0))))),
-        ("memory_limit", base().with_sketch(Some(sketch.with_memory_limit(10)))),
+        (
+            "size",
+            base().with_sketch(Some(SketchConfig { size: SketchSize::Fraction(2.0), ..sketch })),
+        ),
+        ("memory_budget", base().with_sketch(Some(sketch.with_memory_budget(10)))),
     ];
     for (name, config) in cases {
         let error = config.init().minimize(start(&[0.0, 0.0]), &(), rosenbrock).unwrap_err();

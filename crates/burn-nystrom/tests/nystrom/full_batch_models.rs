@@ -107,6 +107,21 @@ fn running_statistics_end_as_those_of_the_data() {
 }
 
 #[test]
+fn a_frozen_copy_keeps_its_statistics_and_an_empty_batch_adds_none() {
+    let student = BatchNormConfig::new(4).init(&device());
+    let teacher = student.valid();
+    let (x, _) = Logistic::new(40, 4).data(DType::F32);
+    let stream = Stream(|| [x.clone() + 5.0, burn::Tensor::empty([0, 4], &device())]);
+    let loss = |[student, _]: &[BatchNorm; 2], x| (student.forward::<2>(x) - 1.0).square().mean();
+    let solution = minimize([student, teacher], &stream, loss).unwrap();
+
+    let means =
+        solution.model.map(|norm| norm.running_mean.value_sync().mean().into_scalar::<f64>());
+    let expected = x.mean().into_scalar::<f64>() + 5.0;
+    assert!((means[0] - expected).abs() < 1e-3 && means[1] == 0.0, "{means:?}");
+}
+
+#[test]
 fn a_stream_or_a_sample_for_the_curvature_leads_to_the_same_optimum() {
     let problem = Logistic::new(150, 8);
     let (start, (x, y)) = (problem.start(DType::F32), problem.data(DType::F32));

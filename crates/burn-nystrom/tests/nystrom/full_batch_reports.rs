@@ -22,8 +22,8 @@ fn each_step_reports_the_truth() {
         let (loss, gradient, _) = problem.derivatives(&column(step.load(start.clone()).val()));
         assert!((step.loss - loss).abs() < 1e-12);
         assert!((step.gradient_norm - gradient.norm_l2()).abs() < 1e-12);
-        assert_eq!((step.rank, step.counts.products), (4, 4 * step.index.div_ceil(2)));
-        (step.gradient_norm, step.damping, step.length)
+        assert_eq!((step.rank, step.counts.products), (4, 4 * step.step.div_ceil(2)));
+        (step.gradient_norm, step.damping, step.step_size)
     });
     assert!(steps.windows(2).all(|pair| pair[1].1 == 0.1 * pair[0].0));
     let trials: f64 = steps.iter().map(|step| 1.0 - step.2.log2()).sum();
@@ -75,7 +75,7 @@ fn a_small_budget_goes_mostly_to_gradients() {
 #[test]
 fn the_observer_or_the_tolerance_ends_a_run() {
     let start = || vector(&[-1.2, 1.0], DType::F32);
-    let mut minimizer = MinimizerConfig::new().init().observe(|step| match step.index {
+    let mut minimizer = MinimizerConfig::new().init().observe(|step| match step.step {
         3 => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),
     });

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use crate::catalogue::{column, gaussian, relative_error, tensor, with_spectrum};
 
 fn config(size: usize, probes: Probes) -> SketchConfig {
-    SketchConfig::new().with_size(SketchSize::Count(size)).with_probes(probes)
+    SketchConfig::new(SketchSize::Count(size), probes)
 }
 
 fn plain(matrix: &Mat<f64>) -> Tensor<2> {
@@ -94,7 +94,7 @@ fn any_spectrum_gives_an_orthonormal_basis_and_a_finite_direction_downhill() {
 
 #[test]
 fn a_fraction_rounds_up_and_a_count_stops_at_the_dimension() {
-    let products = |size| SketchConfig::new().with_size(size).products(100, DType::F32);
+    let products = |size| SketchConfig::new(size, Probes::Columns).products(100, DType::F32);
     assert_eq!(products(SketchSize::Fraction(0.07)).unwrap(), 7);
     assert_eq!(products(SketchSize::Fraction(0.001)).unwrap(), 1);
     assert_eq!(products(SketchSize::Fraction(1.0)).unwrap(), 100);
@@ -104,7 +104,7 @@ fn a_fraction_rounds_up_and_a_count_stops_at_the_dimension() {
 
 #[test]
 fn a_sketch_too_large_for_memory_is_refused_with_a_size_that_fits() {
-    let products = |size| SketchConfig::new().with_size(size).products(11_000_000, DType::F32);
+    let products = |size| SketchConfig::new(size, Probes::Columns).products(11_000_000, DType::F32);
     let error = products(SketchSize::Fraction(0.2)).unwrap_err();
     let Error::SketchTooLarge { needed, fits, .. } = error else { panic!("{error}") };
     assert!(needed > 2_200_000 * 11_000_000 * 4);

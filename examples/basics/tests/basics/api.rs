@@ -13,6 +13,7 @@ fn each_export_stands_under_its_crate() {
         let section = PAGE.split("## ").find(|it| it.starts_with(&format!("`{name}`"))).unwrap();
         let lists = root.split("pub use ").skip(1).filter_map(|rest| rest.split(';').next());
         let items = lists.flat_map(|list| list.rsplit("::").next().unwrap().split(['{', ',', '}']));
+        let items = items.filter_map(|item| item.split(" as ").last());
         let items: Vec<_> =
             items.map(str::trim).filter(|it| !["", "Error", "Result"].contains(it)).collect();
         assert!(items.len() > 10, "{name} exports only {items:?}");

@@ -1,11 +1,10 @@
 //! The mini-batch optimizers, in one hand-written loop.
 
 use anyhow::Result;
+use benches::Stepper;
 use burn::lr_scheduler::module_lr_scheduler::ModuleLrScheduler;
 use burn::module::ParamGroup;
-use burn::optim::momentum::MomentumConfig;
-use burn::optim::{AdamConfig, GradientsParams, ModuleOptimizer, SgdConfig};
-use burn_nystrom::{NystromConfig, NystromOptimizer, SketchConfig, SketchSize};
+use burn_nystrom::{NystromConfig, Probes, SketchConfig, SketchSize};
 use rand::{SeedableRng, rngs::ChaCha8Rng, seq::SliceRandom};
 
 use super::problem::Problem;
@@ -26,11 +25,6 @@ struct Plan {
     columns: usize,
 }
 
-enum Optimizer {
-    Nystrom(Box<NystromOptimizer>),
-    Burn(ModuleOptimizer),
-}
-
 /// Trains until the work is spent, with rates that fall linearly to zero.
 pub fn train<P: Problem>(
     fold: &Fold<'_>,
@@ -48,16 +42,12 @@ pub fn train<P: Problem>(
     // On one split of the MRI set, fine-tuning ends higher with either rate halved or doubled.
     let (mut optimizer, [head_rate, backbone_rate]) = match method {
         Method::Nsgd => {
-            let sketch = SketchConfig::new().with_size(SketchSize::Count(plan.columns));
+            let sketch = SketchConfig::new(SketchSize::Count(plan.columns), Probes::Columns);
             let config = NystromConfig::nsgd().with_sketch(sketch).with_seed(fold.seed);
-            let optimizer = config.with_refresh_interval(steps_per_epoch).init();
-            (Optimizer::Nystrom(Box::new(optimizer)), [0.3, 0.15])
+            (Stepper::nystrom(&config.with_refresh_interval(steps_per_epoch)), [0.3, 0.15])
         }
-        Method::Adam => (Optimizer::Burn(AdamConfig::new().init()), [0.01, 0.0012]),
-        Method::Sgd => {
-            let momentum = MomentumConfig::new().with_dampening(0.0);
-            (Optimizer::Burn(SgdConfig::new().with_momentum(Some(momentum)).init()), [0.08, 0.04])
-        }
+        Method::Adam => (Stepper::adam(), [0.01, 0.0012]),
+        Method::Sgd => (Stepper::sgd(), [0.08, 0.04]),
         _ => unreachable!("{method} is no mini-batch optimizer"),
     };
 
@@ -71,24 +61,11 @@ pub fn train<P: Problem>(
                 .with_group(ParamGroup::from_predicate("layers"), backbone_rate * left)
                 .step();
             let batch = model.batch(fold.features, rows);
-            let mut passes = 1;
-            model = match &mut optimizer {
-                Optimizer::Nystrom(optimizer) => {
-                    let loss = optimizer.forward(&model, batch, P::loss);
-                    let gradients = GradientsParams::from_grads(loss.backward(), &model);
-                    let model = optimizer.step(rates, &model, gradients)?;
-                    let taken = optimizer.report()?.products;
-                    products += taken;
-                    passes += plan.product_work * taken;
-                    model
-                }
-                Optimizer::Burn(optimizer) => {
-                    let loss = model.loss(batch);
-                    let gradients = GradientsParams::from_grads(loss.backward(), &model);
-                    optimizer.step(rates, model, gradients)
-                }
-            };
+            model = optimizer.step(rates, model, batch, P::loss)?;
+            let taken = optimizer.products()?;
+            products += taken;
 
+            let passes = 1 + plan.product_work * taken;
             work += (passes * rows.len()) as f64 / count;
             watch.advance(work, plan.work);
             let due = (work / plan.work * plan.checks as f64) as usize;

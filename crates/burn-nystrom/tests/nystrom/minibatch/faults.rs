@@ -1,7 +1,7 @@
 //! Degenerate losses, long runs and misuse.
 
 use burn::optim::ModuleOptimizer;
-use burn_nystrom::{DampingConfig, Error, UpdateRule};
+use burn_nystrom::{DampingConfig, Error, SketchConfig, UpdateRule};
 
 use super::*;
 use crate::catalogue::{Vector, vector};
@@ -83,8 +83,10 @@ fn memory_is_flat_from_step_50_to_500() {
 fn a_sketch_too_large_for_memory_is_refused_with_a_size_that_fits() {
     let weights = Param::from_tensor(Tensor::<1>::zeros([11_000_000], &device()));
     let config = NystromConfig::nsgd();
-    let mut optimizer =
-        config.clone().with_sketch(config.sketch.with_size(SketchSize::Fraction(0.2))).init();
+    let mut optimizer = config
+        .clone()
+        .with_sketch(SketchConfig { size: SketchSize::Fraction(0.2), ..config.sketch })
+        .init();
     let error = try_step(&mut optimizer, (&weights, ()), bowl, RATE).unwrap_err();
     assert!(matches!(error, Error::SketchTooLarge { size: 2_200_000, fits: 1.., .. }), "{error}");
 }

@@ -2,7 +2,7 @@
 
 use burn::optim::decay::WeightDecayConfig;
 use burn_curvature::{Matrix, Method, model_output};
-use burn_nystrom::{DampingConfig, Probes, UpdateRule};
+use burn_nystrom::{DampingConfig, Probes, SketchConfig, UpdateRule};
 use faer::{Mat, prelude::Solve};
 
 use super::*;
@@ -164,7 +164,7 @@ fn all_matrices_methods_and_probes_agree_on_least_squares() {
     for config in [
         default.clone().with_matrix(Matrix::GaussNewton),
         default.clone().with_method(Method::Differences),
-        default.clone().with_sketch(default.sketch.with_probes(Probes::Columns)),
+        default.clone().with_sketch(SketchConfig { probes: Probes::Columns, ..default.sketch }),
     ] {
         assert_close(&run(config), &run(default.clone()), 1e-3);
     }

@@ -15,7 +15,7 @@ use burn::nn::Linear;
 use burn::optim::GradientsParams;
 use burn::tensor::{DType, Device, Tensor};
 use burn_curvature::Batch;
-use burn_nystrom::{NystromConfig, NystromOptimizer, Result, SketchSize};
+use burn_nystrom::{NystromConfig, NystromOptimizer, Result, SketchConfig, SketchSize};
 use faer::Col;
 
 use crate::catalogue::{Rows, column, device, gaussian, relative_error, tensor};
@@ -71,7 +71,7 @@ fn rows(seed: u64) -> Rows {
 }
 
 fn with_size(config: NystromConfig, size: usize) -> NystromConfig {
-    let sketch = config.sketch.with_size(SketchSize::Count(size));
+    let sketch = SketchConfig { size: SketchSize::Count(size), ..config.sketch };
     config.with_sketch(sketch)
 }
 

@@ -1,0 +1,84 @@
+//! Algebra on blocks of flat vectors: long products on the device, and small f64 matrices on the host.
+//!
+//! burn-nystrom shares this module and pins this crate's version for it. It is no public API.
+
+use crate::run::{LONG_SUM, Machine};
+use crate::{Error, Result};
+use burn::tensor::{Tensor, TensorData};
+use faer::{Mat, MatRef, Side};
+
+/// `left.matmul(right)` for flat vectors: their inner products, or their linear combinations.
+///
+/// Back ends leave such a product to one thread, or each of its long sums to one GPU worker. This
+/// cuts the long side into parts that run side by side.
+///
+/// # Panics
+///
+/// If `left` does not have as many columns as `right` has rows.
+pub fn long_matmul(left: Tensor<2>, right: Tensor<2>) -> Tensor<2> {
+    let ([_, terms], [rows, columns]) = (left.dims(), right.dims());
+    if terms != rows || terms.max(columns) <= LONG_SUM {
+        return left.matmul(right);
+    }
+    let machine = Machine::new(left.device());
+    Tensor::from_dispatch(machine.matmul(left.into_dispatch(), right.into_dispatch()))
+}
+
+/// The inner product of each of `rows` with each of `others`, on the device.
+pub fn inner_products(rows: &Tensor<2>, others: &Tensor<2>) -> Tensor<2> {
+    long_matmul(rows.clone(), others.clone().transpose())
+}
+
+/// The product `weights · rows`, on the device.
+pub fn combine(weights: MatRef<'_, f64>, rows: Tensor<2>) -> Tensor<2> {
+    long_matmul(upload(weights, &rows), rows)
+}
+
+/// The elements of `tensor` in row-major order. Waits for the device.
+pub fn read<const D: usize>(tensor: Tensor<D>) -> Result<Vec<f64>> {
+    tensor.try_into_vec_as().map_err(|error| Error::Device { message: error.to_string() })
+}
+
+/// `values` as one row, with the device and dtype of `like`.
+pub fn row(values: Vec<f64>, like: &Tensor<2>) -> Tensor<2> {
+    let shape = [1, values.len()];
+    Tensor::from_data(TensorData::new(values, shape), (&like.device(), like.dtype()))
+}
+
+/// `matrix`, with the device and dtype of `like`.
+pub fn upload(matrix: MatRef<'_, f64>, like: &Tensor<2>) -> Tensor<2> {
+    let values = matrix.row_iter().flat_map(|row| row.iter().copied()).collect();
+    row(values, like).reshape([matrix.nrows(), matrix.ncols()])
+}
+
+/// The symmetric part of a square tensor that was computed from curvature products.
+pub fn symmetric(square: Tensor<2>) -> Result<Mat<f64>> {
+    let [size, _] = square.dims();
+    let values = read(square)?;
+    if !values.iter().all(|value| value.is_finite()) {
+        return Err(Error::NotFinite);
+    }
+    Ok(Mat::from_fn(size, size, |i, j| 0.5 * (values[i * size + j] + values[j * size + i])))
+}
+
+/// The inner products of all pairs of `rows`.
+pub fn gram(rows: &Tensor<2>) -> Result<Mat<f64>> {
+    symmetric(inner_products(rows, rows))
+}
+
+/// The eigenvalues of a symmetric matrix by falling magnitude, and its eigenvectors as rows.
+pub fn eigen(matrix: &Mat<f64>) -> Result<(Vec<f64>, Mat<f64>)> {
+    let pairs = matrix.self_adjoint_eigen(Side::Lower).map_err(|_| Error::NotFinite)?;
+    let (values, vectors) = (pairs.S().column_vector(), pairs.U());
+    let size = matrix.nrows();
+    let mut order: Vec<usize> = (0..size).collect();
+    order.sort_by(|&i, &j| values[j].abs().total_cmp(&values[i].abs()));
+    let rows = Mat::from_fn(size, size, |i, j| vectors[(j, order[i])]);
+    Ok((order.iter().map(|&i| values[i]).collect(), rows))
+}
+
+/// diag(values)^(−½)·vectors, for as many of `vectors` as there are `values`.
+pub fn whitening(values: &[f64], vectors: &Mat<f64>) -> Mat<f64> {
+    let scales: Vec<f64> = values.iter().map(|value| value.sqrt().recip()).collect();
+    Mat::from_fn(values.len(), vectors.ncols(), |i, j| scales[i] * vectors[(i, j)])
+}
