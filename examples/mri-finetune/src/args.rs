@@ -18,6 +18,9 @@ pub struct Args {
     /// A folder with one folder of images for each class. Without it, the MRI set is downloaded.
     #[arg(long, env = "MRI_DATA_DIR", value_name = "DIR")]
     pub data: Option<PathBuf>,
+    /// The folders in --data that are classes, separated by commas. Without it, all of them.
+    #[arg(long, value_delimiter = ',', value_name = "NAME")]
+    pub classes: Vec<String>,
     /// A ResNet-18 safetensors file. Without it, timm's resnet18.a1_in1k is downloaded.
     #[arg(long, value_name = "FILE")]
     pub weights: Option<PathBuf>,
@@ -26,7 +29,7 @@ pub struct Args {
     pub out: PathBuf,
     /// Label these images or folders with the model in --out, and train nothing.
     #[arg(long, num_args = 1.., value_name = "PATH")]
-    #[arg(conflicts_with_all = ["stage", "optimizer", "unfreeze", "work", "split", "splits"])]
+    #[arg(conflicts_with_all = ["classes", "stage", "optimizer", "unfreeze", "work", "split", "splits"])]
     pub predict: Vec<PathBuf>,
     /// Where to compute.
     #[arg(long, value_enum, default_value_t = Backends::Auto)]

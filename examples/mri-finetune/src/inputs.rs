@@ -26,7 +26,7 @@ pub fn dataset(args: &Args) -> Result<Dataset> {
         None => sources::images(&args.downloads(), &args.images_url),
     };
     let dataset = match folder {
-        Ok(folder) => Dataset::read(&folder)?,
+        Ok(folder) => Dataset::read(&folder, &args.classes)?,
         Err(error) => {
             println!("The MRI images cannot be had: {error:#}\n{}", sources::IMAGES_ADVICE);
             println!("Going on with synthetic head phantoms.");
@@ -42,8 +42,11 @@ pub fn dataset(args: &Args) -> Result<Dataset> {
 
 /// Each split, with the seed of the fits on it.
 pub fn splits(args: &Args, dataset: &Dataset) -> Result<Vec<(Split, u64)>> {
-    let copies = near_copies(&dataset.images())?;
-    if let Some(note) = dataset.doubtful_labels(&copies).filter(|_| !dataset.synthetic) {
+    let mut copies = near_copies(&dataset.images())?;
+    if let Some(class) = dataset.uniform_class(&copies) {
+        println!("Most images of {class:?} look alike, so only identical ones count as copies.");
+        copies = dataset.identical();
+    } else if let Some(note) = dataset.doubtful_labels(&copies).filter(|_| !dataset.synthetic) {
         println!("{note}");
     }
     let groups = args.split.groups(copies);
@@ -54,13 +57,13 @@ pub fn splits(args: &Args, dataset: &Dataset) -> Result<Vec<(Split, u64)>> {
 
     let sizes = dataset.count(0..dataset.samples.len());
     let sizes: Vec<_> =
-        sizes.iter().zip(&dataset.classes).map(|(n, name)| format!("{n} {name}")).collect();
+        sizes.iter().zip(&dataset.classes).map(|(n, name)| format!("{n} in {name:?}")).collect();
     let Split { train, test } = &splits[0].0;
     let (sizes, train, test) = (sizes.join(", "), train.len(), test.len());
     let kind = if dataset.preprocessing.colour { "Colour" } else { "Grey" };
     println!("{kind} images: {sizes}; {train} to train, {test} to test.");
     if args.split == SplitKind::Grouped {
-        println!("Near-copies stay on one side of the split: {} groups.", groups.len());
+        println!("Copies stay on one side of the split: {} groups.", groups.len());
     }
     Ok(splits)
 }

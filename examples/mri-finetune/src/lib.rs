@@ -9,6 +9,7 @@ mod args;
 mod data;
 mod download;
 mod inputs;
+mod job;
 mod model;
 mod predict;
 mod progress;

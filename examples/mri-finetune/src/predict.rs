@@ -59,6 +59,7 @@ pub fn predict(args: &Args) -> Result<Vec<Prediction>> {
 
     let mut files: Vec<PathBuf> = Vec::new();
     for path in &args.predict {
+        ensure!(path.exists(), "there is no file or folder {}", path.display());
         let found =
             if path.is_dir() { find_images(path, &mut Vec::new())? } else { vec![path.clone()] };
         ensure!(!found.is_empty(), "{} holds no image", path.display());

@@ -6,8 +6,10 @@ use image::{DynamicImage, GrayImage, Rgb};
 /// photographed or recompressed scan stays below that.
 const PIXEL_SHARE: f64 = 0.01;
 const CHROMA: u8 = 32;
-/// A data set is in colour if more than this share of its pictures are.
-const PICTURE_SHARE: f64 = 0.1;
+/// A class is in colour if more than this share of its pictures are.
+const PICTURE_SHARE: f64 = 0.25;
+/// Saving a picture again moves its mean colour by less than this.
+const DRIFT: f64 = 8.0;
 
 /// How far apart a pixel's channels are.
 pub fn chroma(&Rgb([red, green, blue]): &Rgb<u8>) -> u8 {
@@ -23,7 +25,7 @@ pub fn grey(image: &DynamicImage) -> GrayImage {
     })
 }
 
-/// Whether colour is part of what these pictures show. Among grey scans, a few tinted or annotated
+/// Whether colour is part of what one class's pictures show. Among grey scans, a few tinted or annotated
 /// ones would only give away where they came from.
 pub fn matters(images: &[DynamicImage]) -> bool {
     let coloured = images.iter().filter_map(DynamicImage::as_rgb8).filter(|image| {
@@ -31,4 +33,17 @@ pub fn matters(images: &[DynamicImage]) -> bool {
         strong as f64 > PIXEL_SHARE * image.pixels().len() as f64
     });
     coloured.count() as f64 > PICTURE_SHARE * images.len() as f64
+}
+
+/// Whether two pictures have the same mean colour, as copies do.
+pub fn agrees(first: &DynamicImage, second: &DynamicImage) -> bool {
+    let means = |image: &DynamicImage| {
+        let image = image.to_rgb8();
+        let sum = |channel: usize| image.pixels().map(|it| f64::from(it[channel])).sum::<f64>();
+        [0, 1, 2].map(|channel| sum(channel) / image.pixels().len() as f64)
+    };
+    means(first)
+        .into_iter()
+        .zip(means(second))
+        .all(|(first, second)| (first - second).abs() < DRIFT)
 }

@@ -14,6 +14,8 @@ use crate::progress;
 
 /// A message names at most this many files.
 const MAX_NAMED: usize = 10;
+/// So many near-copies are believed to be copies, however small their class.
+const FEW_COPIES: usize = 4;
 
 /// One image.
 #[derive(Clone, Debug)]
@@ -42,20 +44,24 @@ pub struct Dataset {
 }
 
 impl Dataset {
-    /// Reads a folder that holds one folder of images for each class.
-    pub fn read(root: &Path) -> Result<Self> {
-        let listing = list_classes(root)?;
+    /// Reads a folder that holds one folder of images for each class: those `named`, or all.
+    pub fn read(root: &Path, named: &[String]) -> Result<Self> {
+        let listing = list_classes(root, named)?;
         let (labels, paths): (Vec<_>, Vec<_>) = (listing.classes.values().enumerate())
             .flat_map(|(label, files)| files.iter().map(move |file| (label, file.clone())))
             .unzip();
         let mut preprocessing = Preprocessing::default();
         let images = load_images(&paths, &preprocessing)?;
-        preprocessing.colour = colour::matters(&images);
+        let mut rest = &images[..];
+        let mut by_class =
+            listing.classes.values().filter_map(|files| rest.split_off(..files.len()));
+        preprocessing.colour = by_class.any(colour::matters);
         let images = images.into_iter().map(|image| preprocessing.recolour(image));
         let samples: Vec<_> = (paths.into_iter().zip(labels).zip(images))
             .map(|((path, label), image)| Sample { path, label, image })
             .collect();
-        refuse_two_labels(&samples)?;
+        let pairs = two_labels(&samples, &identical(&samples));
+        refuse("the same image is under two labels; remove one of each pair", &pairs)?;
         let classes = listing.classes.into_keys().collect();
         Ok(Self { classes, samples, preprocessing, skipped: listing.skipped, synthetic: false })
     }
@@ -81,14 +87,24 @@ impl Dataset {
         self.samples.iter().map(|sample| &sample.image).collect()
     }
 
+    /// The groups of samples with the same pixels.
+    pub fn identical(&self) -> Vec<Vec<usize>> {
+        identical(&self.samples)
+    }
+
+    /// A class of which one of the `groups` holds so much that its images must be alike by nature,
+    /// as a fixed camera's are, and not by copying.
+    pub fn uniform_class(&self, groups: &[Vec<usize>]) -> Option<&str> {
+        let sizes = self.count(0..self.samples.len());
+        let is_most = |(&part, &all): (&usize, &usize)| part > FEW_COPIES && 2 * part > all;
+        let class =
+            |group: &Vec<usize>| self.count(group.clone()).iter().zip(&sizes).position(is_most);
+        groups.iter().find_map(class).map(|class| &self.classes[class][..])
+    }
+
     /// A note that names two files of each of the `groups` of near-copies that has several labels.
     pub fn doubtful_labels(&self, groups: &[Vec<usize>]) -> Option<String> {
-        let pair = |group: &Vec<usize>| {
-            let mut samples = group.iter().map(|&row| &self.samples[row]);
-            let first = samples.next()?;
-            Some(both(first, samples.find(|other| other.label != first.label)?))
-        };
-        let pairs: Vec<_> = groups.iter().filter_map(pair).collect();
+        let pairs = two_labels(&self.samples, groups);
         list("These images look like copies, but are under two labels; check them", &pairs)
     }
 
@@ -112,24 +128,30 @@ pub fn load_images(paths: &[PathBuf], preprocessing: &Preprocessing) -> Result<V
             Err(error) => rayon::iter::Either::Right(format!("{error:#}")),
         }
     });
-    refuse("mend or remove these files", &faults)?;
+    refuse("remove these files, or save them again as PNG or JPEG", &faults)?;
     Ok(images)
 }
 
-fn refuse_two_labels(samples: &[Sample]) -> Result<()> {
-    let mut seen = HashMap::new();
-    let mut faults = Vec::new();
-    for sample in samples {
-        let first = *seen.entry(sample.image.as_bytes()).or_insert(sample);
-        if first.label != sample.label {
-            faults.push(both(first, sample));
-        }
+fn identical(samples: &[Sample]) -> Vec<Vec<usize>> {
+    let mut groups = HashMap::<_, Vec<_>>::new();
+    for (row, sample) in samples.iter().enumerate() {
+        groups.entry(sample.image.as_bytes()).or_default().push(row);
     }
-    refuse("the same image is under two labels; remove one of each pair", &faults)
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_unstable();
+    groups
 }
 
-fn both(first: &Sample, second: &Sample) -> String {
-    format!("{} and {}", first.path.display(), second.path.display())
+/// Two files of each group that has one picture under several labels.
+fn two_labels(samples: &[Sample], groups: &[Vec<usize>]) -> Vec<String> {
+    let pair = |group: &Vec<usize>| {
+        let mut members = group.iter().map(|&row| &samples[row]);
+        let first = members.next()?;
+        let other = members
+            .find(|it| it.label != first.label && colour::agrees(&it.image, &first.image))?;
+        Some(format!("{} and {}", first.path.display(), other.path.display()))
+    };
+    groups.iter().filter_map(pair).collect()
 }
 
 fn refuse(advice: &str, faults: &[String]) -> Result<()> {

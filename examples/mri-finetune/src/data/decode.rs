@@ -12,7 +12,7 @@ use super::colour;
 /// Larger images are refused before they are decoded.
 const MAX_PIXELS: u64 = 50_000_000;
 
-/// On a transparent ground, a drawing that is nowhere brighter than this would vanish against black.
+/// On a transparent ground, a drawing that is mostly no brighter than this would vanish against black.
 const DARK: u8 = 64;
 
 /// Image formats that the `image` crate does not know by name.
@@ -82,9 +82,9 @@ fn eight_bits(mut image: DynamicImage) -> DynamicImage {
 }
 
 fn opaque(image: &RgbaImage) -> RgbImage {
-    let is_dark =
-        image.pixels().all(|pixel| pixel[3] == 0 || pixel.0[..3].iter().all(|&it| it <= DARK));
-    let ground = if is_dark { 255.0 } else { 0.0 };
+    let visible = image.pixels().filter(|pixel| pixel[3] > 0);
+    let bright = visible.clone().filter(|pixel| pixel.0[..3].iter().any(|&it| it > DARK));
+    let ground = if 4 * bright.count() < visible.count() { 255.0 } else { 0.0 };
     RgbImage::from_fn(image.width(), image.height(), |x, y| {
         let [colour @ .., alpha] = image[(x, y)].0.map(f32::from);
         colour.map(|value| (ground + (value - ground) * alpha / 255.0).round() as u8).into()

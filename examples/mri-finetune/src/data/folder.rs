@@ -26,24 +26,30 @@ pub struct Listing {
     pub skipped: Vec<PathBuf>,
 }
 
-/// Lists `root`, which holds one folder for each class.
-pub fn list_classes(root: &Path) -> Result<Listing> {
-    let top = Folder::read(root)?;
+/// Lists `root`, which holds one folder for each class. If `named` has any, those are the classes.
+pub fn list_classes(root: &Path, named: &[String]) -> Result<Listing> {
+    let mut top = Folder::read(root)?;
+    if let [only] = top.folders.values().collect::<Vec<_>>()[..] {
+        let inner = Folder::read(only)?.entered()?;
+        if inner.images.is_empty() && !inner.folders.is_empty() {
+            top = inner;
+        }
+    }
+    let root = &top.path.clone();
     let mut folders = BTreeMap::new();
-    for (name, path) in &top.folders {
+    for (name, path) in top.folders.iter().filter(|(it, _)| named.is_empty() || named.contains(it))
+    {
         folders.insert(name, Folder::read(path)?);
     }
-    if let [only] = folders.values().collect::<Vec<_>>()[..]
-        && only.images.is_empty()
-        && !only.folders.is_empty()
-    {
-        return list_classes(&only.path);
+    if let Some(name) = named.iter().find(|name| !folders.contains_key(name)) {
+        bail!("{} has no folder {name:?}", root.display());
     }
 
     // Kaggle's archive holds the class folders a second time, inside a sibling.
     let (copies, classes): (Vec<_>, Vec<_>) = folders.iter().partition(|(name, folder)| {
         let is_sibling = |inner: &String| inner != **name && folders.contains_key(inner);
-        folder.images.is_empty()
+        named.is_empty()
+            && folder.images.is_empty()
             && folder.folders.len() > 1
             && folder.folders.keys().all(is_sibling)
     });
@@ -53,7 +59,9 @@ pub fn list_classes(root: &Path) -> Result<Listing> {
         root.display(),
         classes.len()
     );
-    refuse_two_levels(root, classes.iter().map(|(_, folder)| *folder))?;
+    if named.is_empty() {
+        refuse_two_levels(root, classes.iter().map(|(_, folder)| *folder))?;
+    }
 
     let mut listing =
         Listing { skipped: [top.images, top.others].concat(), classes: BTreeMap::new() };
@@ -66,7 +74,11 @@ pub fn list_classes(root: &Path) -> Result<Listing> {
                 }
             }
         }
-        ensure!(!files.is_empty(), "the class folder {} holds no image", folder.path.display());
+        ensure!(
+            !files.is_empty(),
+            "the class folder {} holds no image; --classes names the folders to use",
+            folder.path.display()
+        );
         listing.classes.insert(name.clone(), files);
     }
     Ok(listing)
@@ -88,17 +100,19 @@ pub fn find_images(folder: &Path, skipped: &mut Vec<PathBuf>) -> Result<Vec<Path
 /// classes.
 fn refuse_two_levels<'a>(root: &Path, folders: impl Iterator<Item = &'a Folder>) -> Result<()> {
     let mut seen = BTreeSet::new();
-    for folder in folders.filter(|folder| folder.images.is_empty() && folder.folders.len() > 1) {
-        let names: Vec<_> = folder.folders.keys().collect();
-        let own = folder.path.file_name().unwrap_or_default();
-        let is_split = SPLIT_NAMES.iter().any(|split| own.eq_ignore_ascii_case(split));
-        if is_split || !seen.insert(names.clone()) {
+    for folder in folders {
+        let own = folder.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_split =
+            own.split(|it: char| !it.is_alphabetic()).any(|it| SPLIT_NAMES.contains(&it));
+        let inner = folder.clone().entered()?;
+        let names: Vec<_> = inner.folders.into_keys().collect();
+        if inner.images.is_empty() && names.len() > 1 && (is_split || !seen.insert(names.clone())) {
             bail!(
                 "it is unclear which folders under {} are the classes, since {} holds only the \
-                 subfolders {names:?}; name that folder if those are the classes, and otherwise \
-                 move the images up one level",
+                 subfolders {names:?}; if those are the classes, pass one such folder as --data, \
+                 and otherwise name the classes with --classes",
                 root.display(),
-                folder.path.display()
+                inner.path.display()
             );
         }
     }
@@ -106,7 +120,7 @@ fn refuse_two_levels<'a>(root: &Path, folders: impl Iterator<Item = &'a Folder>)
 }
 
 /// What lies directly in one folder.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Folder {
     path: PathBuf,
     folders: BTreeMap<String, PathBuf>,
@@ -131,6 +145,16 @@ impl Folder {
             }
         }
         Ok(folder)
+    }
+
+    /// The innermost of any folders that only wrap another, as unpacking an archive leaves them.
+    fn entered(self) -> Result<Self> {
+        match self.folders.first_key_value() {
+            Some((_, only)) if self.folders.len() == 1 && self.images.is_empty() => {
+                Self::read(only)?.entered()
+            }
+            _ => Ok(self),
+        }
     }
 }
 

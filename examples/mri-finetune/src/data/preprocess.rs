@@ -6,17 +6,20 @@ use burn::tensor::{Device, Tensor, TensorData};
 use image::{DynamicImage, imageops::FilterType};
 use serde::{Deserialize, Serialize};
 
-use super::colour::grey;
+use super::colour::{chroma, grey};
 
 /// Every setting between an image file and the network. A saved model carries its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Preprocessing {
     /// The side of the square in which the crop is found.
     pub crop_size: u16,
-    /// Pixels brighter than this are foreground.
+    /// Pixels whose brightness or chroma is above this are foreground.
     pub crop_level: u8,
     /// The crop spans the rows and columns with more than this share of foreground.
     pub crop_share: f32,
+    /// A crop that would keep less than this share of the image is not made: what it found is a
+    /// highlight, or a small subject whose size may matter.
+    pub least_crop: f32,
     /// The side of the network's input.
     pub size: u16,
     /// Whether colour is kept. If not, all three channels get the grey value.
@@ -34,6 +37,7 @@ impl Default for Preprocessing {
             crop_size: 224,
             crop_level: 40,
             crop_share: 0.05,
+            least_crop: 0.25,
             size: 128,
             colour: true,
             mean: [0.485, 0.456, 0.406],
@@ -46,11 +50,17 @@ impl Preprocessing {
     /// Crops away the dark border and resizes what is left to the network's input.
     pub fn crop(&self, image: &DynamicImage) -> DynamicImage {
         let image = resize(image, self.crop_size);
-        let luma = grey(&image);
-        let columns = self.extent(|column, row| luma[(column, row)].0[0]);
-        let rows = self.extent(|row, column| luma[(column, row)].0[0]);
+        let (pixels, luma) = (image.to_rgb8(), grey(&image));
+        let is_lit = |x, y| luma[(x, y)][0].max(chroma(&pixels[(x, y)])) > self.crop_level;
+        let (columns, rows) = (self.extent(is_lit), self.extent(|row, column| is_lit(column, row)));
         let (width, height) = (columns.len() as u32, rows.len() as u32);
-        self.recolour(resize(&image.crop_imm(columns.start, rows.start, width, height), self.size))
+        let is_border = (width * height) as f32 >= self.least_crop * pixels.pixels().len() as f32;
+        let kept = if is_border {
+            image.crop_imm(columns.start, rows.start, width, height)
+        } else {
+            image
+        };
+        self.recolour(resize(&kept, self.size))
     }
 
     /// Drops the colour, unless it is kept.
@@ -74,10 +84,10 @@ impl Preprocessing {
     }
 
     /// From the first line that has enough foreground to the last; everything if none has.
-    fn extent(&self, pixel: impl Fn(u32, u32) -> u8) -> Range<u32> {
+    fn extent(&self, is_foreground: impl Fn(u32, u32) -> bool) -> Range<u32> {
         let all = 0..u32::from(self.crop_size);
         let is_lit = |&line: &u32| {
-            let lit = all.clone().filter(|&along| pixel(line, along) > self.crop_level).count();
+            let lit = all.clone().filter(|&along| is_foreground(line, along)).count();
             lit as f32 > self.crop_share * all.len() as f32
         };
         match (all.clone().find(is_lit), all.clone().rfind(is_lit)) {

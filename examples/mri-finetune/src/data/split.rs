@@ -71,8 +71,8 @@ impl Split {
             }) else {
                 bail!(
                     "the class folder \"{}\" is too small to split: it needs one image for \
-                     training and another for testing, and has {} (near-copies count as one \
-                     unless you pass --split random)",
+                     training and another for testing, and has {} when near-copies count as one \
+                     (they do not under --split random)",
                     dataset.classes[class],
                     groups.iter().filter(|group| group.iter().any(in_class)).count()
                 );

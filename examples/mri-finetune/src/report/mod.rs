@@ -103,12 +103,6 @@ impl Report {
         }
     }
 
-    /// Removes an optimizer's runs in one stage on one back end.
-    pub(crate) fn withdraw(&mut self, backend: Backend, stage: Stage, optimizer: Method) {
-        let key = (&backend.to_string(), stage, optimizer);
-        self.runs.retain(|run| (&run.backend, run.stage, run.optimizer) != key);
-    }
-
     /// Writes `report.json`, `confusion.svg` and `loss.svg`.
     pub(crate) fn save(&self, folder: &Path) -> Result<()> {
         support::write_json(folder.join("report.json"), self)?;

@@ -16,7 +16,7 @@ fn read(images: &[(&str, u64)], other_files: &[&str]) -> anyhow::Result<Dataset>
     for name in other_files {
         support::write_atomic(root.path().join(name), "some text").unwrap();
     }
-    Dataset::read(root.path())
+    Dataset::read(root.path(), &[])
 }
 
 fn sizes(dataset: &Dataset) -> Vec<(&str, usize)> {
@@ -70,13 +70,42 @@ fn each_fault_names_its_file_or_folder() {
     assert_fails(read(&nested, &[]), &["unclear", "test"]);
     let flat_test = [("train/a/1.png", 1), ("train/b/1.png", 2), ("test/1.png", 3)];
     assert_fails(read(&flat_test, &[]), &["unclear", "train"]);
+    let doubled =
+        [("seg_train/seg_train/a/1.png", 1), ("seg_train/seg_train/b/1.png", 2), ("x/1.png", 3)];
+    assert_fails(read(&doubled, &[]), &["unclear", "seg_train", "--classes"]);
+}
+
+#[test]
+fn named_classes_settle_an_unclear_layout_and_leave_other_folders_out() {
+    let root = tempfile::tempdir().unwrap();
+    for (number, name) in (0..).zip(["a/2023", "a/2024", "b/2023", "b/2024", "drafts"]) {
+        save(&head(number), root.path().join(name).join("1.png"));
+    }
+    let read = |names: &[&str]| {
+        Dataset::read(root.path(), &Vec::from_iter(names.iter().map(|&it| it.into())))
+    };
+    assert_fails(read(&[]), &["unclear"]);
+    assert_eq!(sizes(&read(&["b", "a"]).unwrap()), [("a", 2), ("b", 2)]);
+    assert_fails(read(&["a", "c"]), &["no folder \"c\""]);
+}
+
+#[test]
+fn a_fixed_cameras_images_are_not_taken_for_copies() {
+    let workspace = Workspace::new(&[], 0);
+    for number in 0..20 {
+        let mut scene = head(0);
+        (0..8).for_each(|along| scene[(50 + along, 50 + number)] = [255].into());
+        save(&scene, workspace.path(&format!("data/{}/{number}.png", number / 10)));
+    }
+    let report = run(&workspace.args("--stage head --optimizer nystrom")).unwrap();
+    assert_eq!(report.runs[0].confusion.0.iter().flatten().sum::<usize>(), 6);
 }
 
 #[test]
 fn a_recompressed_copy_under_another_label_is_named() {
     let workspace = Workspace::new(&["a", "b"], 2);
     let note = || {
-        let dataset = Dataset::read(&workspace.path("data")).unwrap();
+        let dataset = Dataset::read(&workspace.path("data"), &[]).unwrap();
         dataset.doubtful_labels(&near_copies(&dataset.images()).unwrap())
     };
     assert_eq!(note(), None);
@@ -110,12 +139,16 @@ fn classes_that_differ_in_colour_alone_are_told_apart() {
 }
 
 #[test]
-fn one_coloured_image_among_grey_ones_is_made_grey() {
+fn a_coloured_image_among_grey_ones_is_made_grey_unless_it_is_a_class() {
     let workspace = Workspace::new(&["a", "b"], 6);
     tinted(0, 0).save(workspace.path("data/a/tinted.png")).unwrap();
-    let dataset = Dataset::read(&workspace.path("data")).unwrap();
+    let dataset = Dataset::read(&workspace.path("data"), &[]).unwrap();
     assert!(!dataset.preprocessing.colour);
     assert!(dataset.images().iter().all(|image| image.as_luma8().is_some()));
+
+    fs::create_dir(workspace.path("data/rare")).unwrap();
+    fs::rename(workspace.path("data/a/tinted.png"), workspace.path("data/rare/1.png")).unwrap();
+    assert!(Dataset::read(&workspace.path("data"), &[]).unwrap().preprocessing.colour);
 }
 
 #[test]

@@ -65,6 +65,15 @@ fn transparency_is_black_whatever_it_hides_but_white_behind_a_dark_drawing() {
 }
 
 #[test]
+fn a_coloured_mark_does_not_hide_a_dark_drawing() {
+    let pixel = |x, _| {
+        Rgba([[255u8, 0, 0, 255], [0; 4]].get(x as usize).copied().unwrap_or([0, 0, 0, 255]))
+    };
+    let image = decode_bytes(&encode(ImageBuffer::from_fn(9, 1, pixel), ImageFormat::Png)).unwrap();
+    assert_eq!(image.into_raw()[1..3], [255, 0]);
+}
+
+#[test]
 fn a_corrupt_or_oversized_file_is_named() {
     assert_fails(decode_bytes(b""), &["scan é.JPG", "not a JPEG"]);
     assert_fails(decode_bytes(b"<html>404</html>"), &["scan é.JPG", "not a JPEG"]);
@@ -94,9 +103,12 @@ fn a_file_cut_anywhere_is_refused_or_whole() {
 #[test]
 fn the_crop_drops_the_dark_border_and_survives_blank_images() {
     let crop = |image: GrayImage| Preprocessing::default().crop(&image.into()).into_luma8();
-    let inside = |x, y| (50..100).contains(&x) && (20..200).contains(&y);
+    let inside = |x, y| (50..150).contains(&x) && (20..200).contains(&y);
     let block = GrayImage::from_fn(224, 224, |x, y| [if inside(x, y) { 200 } else { 10 }].into());
     assert_eq!(crop(block), GrayImage::from_pixel(128, 128, [200].into()));
+    let lamp =
+        GrayImage::from_fn(224, 224, |x, y| [if x < 30 && y < 30 { 255 } else { 30 }].into());
+    assert_eq!(crop(lamp)[(100, 100)].0, [30]);
     assert_eq!(crop(GrayImage::new(300, 200)), GrayImage::new(128, 128));
     assert_eq!(crop(GrayImage::new(1, 1)), GrayImage::new(128, 128));
 }

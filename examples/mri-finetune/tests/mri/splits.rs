@@ -82,7 +82,7 @@ fn any_split_keeps_groups_whole_and_every_class_on_both_sides() {
 #[test]
 #[ignore = "needs MRI_DATA_DIR"]
 fn the_mri_set_has_199_groups_and_splits_as_published() {
-    let dataset = Dataset::read(&variable("MRI_DATA_DIR")).unwrap();
+    let dataset = Dataset::read(&variable("MRI_DATA_DIR"), &[]).unwrap();
     let groups = near_copies(&dataset.images()).unwrap();
     assert!(!dataset.preprocessing.colour);
     assert_eq!((dataset.samples.len(), groups.len()), (253, 199));
