@@ -52,7 +52,7 @@ impl Network {
             rows = layer.forward(rows);
             rows = if self.smooth { rows.tanh() } else { relu(rows) };
         }
-        burn_curvature::model_output(last.forward(rows))
+        last.forward(rows)
     }
 
     /// The mean cross-entropy or squared error.

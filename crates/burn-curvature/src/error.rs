@@ -91,13 +91,6 @@ pub enum Error {
         message: String,
     },
 
-    /// The Gauss-Newton matrix was asked of a loss that marks no output.
-    #[error(
-        "the Gauss-Newton matrix needs to know where the network ends: pass its output through \
-         `model_output` inside the loss"
-    )]
-    NoModelOutput,
-
     /// Differences were asked for the Gauss-Newton matrix.
     #[error("differences of the gradient give the Hessian only; choose `Matrix::Hessian`")]
     GaussNewtonByDifferences,

@@ -4,7 +4,7 @@ use anyhow::Result;
 use benches::networks::{Problem, Suite, Task};
 use burn::module::Module;
 use burn::tensor::Device;
-use burn_nystrom::{NystromConfig, SketchConfig, SketchSize};
+use burn_nystrom::{Matrix, NystromConfig, SketchConfig, SketchSize};
 use support::{Table, median};
 
 use crate::run::{Outcome, Plan};
@@ -26,6 +26,7 @@ pub fn compare(task: Task, suite: Suite, seeds: u64, device: &Device) -> Result<
     let default = NystromConfig::new();
     let off =
         default.clone().with_sketch(SketchConfig { size: SketchSize::Count(0), ..default.sketch });
+    let hessian = default.clone().with_matrix(Matrix::Hessian);
     let automatic = default.clone().with_automatic_rate(true);
     let plan =
         |config: Option<&NystromConfig>, rate| Plan { nystrom: config.cloned(), rate, ..adam };
@@ -33,6 +34,7 @@ pub fn compare(task: Task, suite: Suite, seeds: u64, device: &Device) -> Result<
         ("Adam", adam.clone()),
         ("Nyström", plan(Some(&default), adam.rate)),
         ("Nyström, sketch off", plan(Some(&off), adam.rate)),
+        ("Nyström, Hessian", plan(Some(&hessian), adam.rate)),
         ("Nyström, automatic rate", plan(Some(&automatic), 1.0)),
         ("Adam, rate × 10", plan(None, 10.0 * adam.rate)),
         ("Nyström, rate × 10", plan(Some(&default), 10.0 * adam.rate)),

@@ -136,7 +136,7 @@ impl Network {
     pub fn loss(&self, (values, numbers): Rows) -> Tensor<1> {
         let classify = |head: &Linear, features: Tensor<2>, labels: Tensor<2, Int>| {
             let criterion = CrossEntropyLossConfig::new().init(&features.device());
-            criterion.forward(model_output(head.forward(features)), labels.flatten(0, 1))
+            criterion.forward(head.forward(features), labels.flatten(0, 1))
         };
         match self {
             Self::Tabular((blocks, head)) => {
@@ -167,7 +167,7 @@ impl Network {
             Self::Autoencoder((encoder, decoder)) => {
                 let code = encoder.iter().fold(values.clone(), |x, it| relu(it.forward(x)));
                 let output = decoder.iter().fold(code, |x, it| it.forward(relu(x)));
-                (model_output(output) - values).square().mean()
+                (output - values).square().mean()
             }
             Self::Factors([left, right]) => {
                 let [first, second] = [0, 1].map(|column| numbers.clone().narrow(1, column, 1));

@@ -13,7 +13,7 @@ use crate::graph::{Builder, Id, Kernel, Op, Source, Var};
 use crate::raw::{self, Dims, Raw};
 use crate::record::{Binding, Trace};
 use crate::{Error, Result};
-use burn::backend::ir::{OperationIr, ScalarIr, TensorId, TensorIr};
+use burn::backend::ir::{FloatOperationIr, OperationIr, ScalarIr, TensorId, TensorIr};
 use burn::tensor::{DType, Device};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -51,6 +51,7 @@ pub(crate) fn lower(
 
     let mut cotangents: HashMap<TensorId, Cotangent> = HashMap::new();
     let mut in_backward = false;
+    let marked = bindings.values().any(|it| matches!(it, Binding::Marker(Cotangent::OfNetwork)));
     for operation in &operations {
         let Some(out) = operation.outputs().next() else { continue };
         match bindings.remove(&out.id) {
@@ -72,7 +73,10 @@ pub(crate) fn lower(
         // Gauss-Newton keeps the network's Jacobian fixed: its backward pass gets no tangent from
         // the forward values that it reads.
         let reached = operation.inputs().filter_map(|input| cotangents.get(&input.id)).max();
-        let reached = reached.copied().filter(|_| in_backward);
+        let begins_network = !marked && is_layer(operation);
+        let reached = reached
+            .filter(|_| in_backward)
+            .map(|&it| if begins_network { Cotangent::OfNetwork } else { it });
         let held = (reached == Some(Cotangent::OfNetwork)).then_some(&cotangents);
         let site = Site { builder, nodes: &nodes, all_held_but: held, out, device };
         let results = site.lower(operation)?;
@@ -82,6 +86,11 @@ pub(crate) fn lower(
         }
     }
     Ok(nodes)
+}
+
+/// Whether it belongs to a network and not to a criterion, as far as one can tell without a mark.
+fn is_layer(operation: &OperationIr) -> bool {
+    matches!(operation, OperationIr::Module(_) | OperationIr::Float(_, FloatOperationIr::Matmul(_)))
 }
 
 /// What lowering one operation needs.

@@ -10,7 +10,8 @@ pub enum Matrix {
     /// The derivative of the gradient that Burn computes.
     Hessian,
     /// The Hessian without the network's own curvature, and so never indefinite under a convex
-    /// criterion. The loss must call [`model_output`](crate::model_output).
+    /// criterion. The network ends with its last matrix product, convolution or pooling, unless the
+    /// loss calls [`model_output`](crate::model_output).
     GaussNewton,
 }
 

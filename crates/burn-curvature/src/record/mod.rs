@@ -111,9 +111,6 @@ impl<M: Module, B: Batch> Subject<'_, M, B> {
             }
             let id = recorded_id(&loss.clone().into_dispatch()).ok_or(Error::ForeignTensor)?;
             if split {
-                if markers.is_empty() {
-                    return Err(Error::NoModelOutput);
-                }
                 for marker in &markers {
                     tape.bind(marker, Binding::Marker(Cotangent::OfNetwork));
                 }

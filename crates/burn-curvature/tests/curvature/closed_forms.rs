@@ -6,11 +6,11 @@ use crate::oracle::{
 };
 use burn::module::{Module, Param, ParamGroup};
 use burn::nn::loss::{BinaryCrossEntropyLossConfig, MseLoss, Reduction};
-use burn::nn::{Linear, LinearConfig};
+use burn::nn::{Linear, LinearConfig, PaddingConfig2d, conv::Conv2d, conv::Conv2dConfig};
 use burn::optim::GradientsParams;
 use burn::tensor::activation::softmax;
 use burn::tensor::{DType, Tensor};
-use burn_curvature::{Matrix, Objective, ObjectiveConfig, Parameters};
+use burn_curvature::{Matrix, Objective, ObjectiveConfig, Parameters, model_output};
 
 const ROWS: usize = 9;
 const FEATURES: usize = 4;
@@ -101,4 +101,31 @@ fn gauss_newton_is_the_jacobian_around_the_criterion_plus_the_penalty() {
         expected = expected + jacobian.clone().transpose().matmul(inner).matmul(jacobian) / 6.0;
     }
     assert_close(got, expected, 1e-12);
+}
+
+#[test]
+fn an_unmarked_network_ends_with_its_last_layer() {
+    let device = device();
+    let conv = Conv2dConfig::new([2, 2], [3, 3]).with_padding(PaddingConfig2d::Same).init(&device);
+    let model = seeded((conv, LinearConfig::new(3, 3).init(&device)));
+    let images = random([4, 2, 3, 3], 1, &device);
+    type Network = (Conv2d, Linear);
+    let endings: [fn(&Network, Tensor<4>) -> Tensor<4>; 3] = [
+        |(_, linear), x| linear.forward(x),
+        |(_, linear), x| x.matmul(linear.weight.val().unsqueeze()),
+        |(conv, _), x| conv.forward(x.clone()) + x,
+    ];
+    for (index, ending) in endings.into_iter().enumerate() {
+        let matrix = |matrix, mark: fn(Tensor<4>) -> Tensor<4>| {
+            let loss = |model: &Network, x| {
+                let hidden = model.1.forward(model.0.forward(x).tanh());
+                mark(ending(model, hidden)).exp().mean() + model.0.weight.val().powi_scalar(4).sum()
+            };
+            dense(&ObjectiveConfig::new().with_matrix(matrix).init(&model, &images, loss).unwrap())
+        };
+        let unmarked = matrix(Matrix::GaussNewton, |x| x);
+        assert_close(unmarked.clone(), matrix(Matrix::GaussNewton, model_output), 1e-12);
+        let from_hessian = relative_error(&host(unmarked), &host(matrix(Matrix::Hessian, |x| x)));
+        assert!(from_hessian > 1e-3, "ending {index}");
+    }
 }

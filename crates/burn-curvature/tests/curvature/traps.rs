@@ -49,8 +49,6 @@ fn misuse_is_named() {
     let many: Loss = &|model, (x, _)| model.forward(x).flatten(0, 1);
     assert_eq!(refusal(exact(), many), Error::NotScalar { elements: 18 });
     assert_eq!(refusal(differences(), many), Error::NotScalar { elements: 18 });
-    let unmarked: Loss = &|model, (x, _)| model.forward(x).sum();
-    assert_eq!(refusal(exact().with_matrix(gauss_newton), unmarked), Error::NoModelOutput);
     assert_eq!(
         refusal(differences().with_matrix(gauss_newton), &Mlp::loss),
         Error::GaussNewtonByDifferences

@@ -49,10 +49,11 @@ pub struct NystromConfig {
     /// step would be stable, as it mostly is on classifiers.
     #[config(default = 200)]
     pub calm_refresh_interval: usize,
-    /// The curvature matrix H that is sketched.
-    #[config(default = "Matrix::Hessian")]
+    /// The curvature matrix H that is sketched. Far from a minimum a network's Hessian has much
+    /// negative curvature, which makes its sketch the less useful one.
+    #[config(default = "Matrix::GaussNewton")]
     pub matrix: Matrix,
-    /// How products with H are computed.
+    /// How products with H are computed. Differences give the Hessian, whatever `matrix` says.
     #[config(default = "Method::Exact")]
     pub method: Method,
     /// Decides the probes, and the dropout masks under which H is measured.
@@ -89,7 +90,10 @@ impl NystromConfig {
     /// the learning rate decay.
     pub fn nsgd() -> Self {
         let damping = DampingConfig::new().with_coefficient(1.0).with_exponent(0.5);
-        Self::new().with_rule(UpdateRule::Nsgd(damping)).with_sketch(SketchConfig::published())
+        Self::new()
+            .with_rule(UpdateRule::Nsgd(damping))
+            .with_matrix(Matrix::Hessian)
+            .with_sketch(SketchConfig::published())
     }
 
     /// The optimizer for a whole module. Its first step checks the settings.

@@ -2,7 +2,7 @@
 
 use burn::module::ParamGroup;
 use burn::tensor::Tensor;
-use burn_curvature::{ObjectiveConfig, algebra};
+use burn_curvature::{Matrix, Method, ObjectiveConfig, algebra};
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
 
 use super::{Nystrom, UpdateRule, adaptive::Moments, batches::BatchCurvature};
@@ -94,7 +94,11 @@ impl Nystrom {
         let curvature = BatchCurvature {
             batches: &request.batches,
             config: ObjectiveConfig::new()
-                .with_matrix(config.matrix)
+                .with_matrix(if config.method == Method::Exact {
+                    config.matrix
+                } else {
+                    Matrix::Hessian
+                })
                 .with_method(config.method)
                 .with_group(ParamGroup::from_ids(ids))
                 .with_seed(random.next_u64()),

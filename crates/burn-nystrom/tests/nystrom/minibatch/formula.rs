@@ -1,7 +1,7 @@
 //! Steps against dense f64 formulas.
 
 use burn::optim::decay::WeightDecayConfig;
-use burn_curvature::{Matrix, Method, model_output};
+use burn_curvature::{Matrix, Method};
 use burn_nystrom::{DampingConfig, Probes, SketchConfig, UpdateRule};
 use faer::{Mat, prelude::Solve};
 
@@ -155,14 +155,14 @@ fn every_step_is_finite_and_points_downhill() {
 #[test]
 fn all_matrices_methods_and_probes_agree_on_least_squares() {
     fn loss(model: &Linear, (inputs, targets): Rows) -> Tensor<1> {
-        squared_error(model_output(model.forward(inputs)), targets)
+        squared_error(model.forward(inputs), targets)
     }
     let run = |config: NystromConfig| {
         train(&mut config.init(), linear([3, 1], &device(), DType::F32), loss, 0..6)
     };
     let default = NystromConfig::new();
     for config in [
-        default.clone().with_matrix(Matrix::GaussNewton),
+        default.clone().with_matrix(Matrix::Hessian),
         default.clone().with_method(Method::Differences),
         default.clone().with_sketch(SketchConfig { probes: Probes::Columns, ..default.sketch }),
     ] {

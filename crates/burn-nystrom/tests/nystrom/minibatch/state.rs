@@ -20,7 +20,8 @@ static FIXTURE: LazyLock<Vec<u8>> = LazyLock::new(|| {
 });
 
 fn fixture_config() -> NystromConfig {
-    every(4, with_size(NystromConfig::new(), 21)).with_automatic_rate(true)
+    let config = NystromConfig::new().with_matrix(burn_nystrom::Matrix::Hessian);
+    every(4, with_size(config, 21)).with_automatic_rate(true)
 }
 
 fn record(bytes: &[u8]) -> OptimizerRecord {
