@@ -38,6 +38,7 @@ pub(crate) fn lower(
     builder: &Builder,
     device: &Device,
 ) -> Result<HashMap<TensorId, Id>> {
+    let marked = trace.is_marked();
     let Trace { operations, values, mut bindings } = trace;
     let mut nodes: HashMap<TensorId, Id> = HashMap::new();
     for (id, data) in values {
@@ -51,7 +52,6 @@ pub(crate) fn lower(
 
     let mut cotangents: HashMap<TensorId, Cotangent> = HashMap::new();
     let mut in_backward = false;
-    let marked = bindings.values().any(|it| matches!(it, Binding::Marker(Cotangent::OfNetwork)));
     for operation in &operations {
         let Some(out) = operation.outputs().next() else { continue };
         match bindings.remove(&out.id) {

@@ -9,9 +9,8 @@ use burn::module::ParamGroup;
 pub enum Matrix {
     /// The derivative of the gradient that Burn computes.
     Hessian,
-    /// The Hessian without the network's own curvature, and so never indefinite under a convex
-    /// criterion. The network ends with its last matrix product, convolution or pooling, unless the
-    /// loss calls [`model_output`](crate::model_output).
+    /// The Hessian without the network's own curvature. It is positive semidefinite if all that
+    /// follows the network is convex. [`model_output`](crate::model_output) tells where that ends.
     GaussNewton,
 }
 

@@ -3,7 +3,7 @@
 use super::differences::Differences;
 use super::exact::Exact;
 use super::program::Program;
-use super::{Method, ObjectiveConfig, Term};
+use super::{Matrix, Method, ObjectiveConfig, Term};
 use crate::record::Subject;
 use crate::run::Machine;
 use crate::{Batch, Parameters, Result, batch};
@@ -48,10 +48,20 @@ impl<'a, M: Module + 'a, B: Batch + 'a> Factory<'a, M, B> {
         if let Some(program) = self.programs.borrow().get(&form) {
             return Ok(program.clone());
         }
-        let (model, parameters, matrix) = (&self.model, &*self.parameters, self.config.matrix);
-        let recording = Subject { model, batch, loss: &*self.loss, parameters, matrix }.record()?;
-        let machine = Machine::new(parameters.device().clone());
-        let program = Arc::new(Program::new(recording, batch.rows(), machine));
+        let (model, parameters) = (&self.model, &*self.parameters);
+        let record =
+            |matrix| Subject { model, batch, loss: &*self.loss, parameters, matrix }.record();
+        let plan = |recording| {
+            Program::new(recording, batch.rows(), Machine::new(parameters.device().clone()))
+        };
+        let recording = record(self.config.matrix)?;
+        let unmarked = recording.unmarked;
+        let mut program = plan(recording);
+        if unmarked && program.is_flat() {
+            // What looked like the last layer was part of the criterion, as in rᵀ·r.
+            program = plan(record(Matrix::Hessian)?);
+        }
+        let program = Arc::new(program);
         let mut programs = self.programs.borrow_mut();
         if programs.len() < MOST_PROGRAMS {
             programs.insert(form, program.clone());

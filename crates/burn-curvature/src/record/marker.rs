@@ -17,8 +17,9 @@ thread_local! {
 /// tensors may be marked. A penalty on the weights keeps its whole Hessian, and one on the
 /// network's hidden values gets its Gauss-Newton form.
 ///
-/// Without a mark, the network ends with its last matrix product, convolution or pooling, which is
-/// right unless the criterion has one too, or an activation follows it.
+/// Without a mark, the network ends with its last matrix product, convolution, pooling, embedding
+/// or interpolation, even one in the criterion or a penalty. If that leaves no curvature at all, the
+/// matrix is the Hessian.
 ///
 /// For anything but [`Matrix::GaussNewton`](crate::Matrix) it does nothing.
 pub fn model_output<const D: usize>(output: Tensor<D>) -> Tensor<D> {

@@ -27,6 +27,8 @@ pub(crate) struct Recording {
     /// One for each slot.
     pub gradients: Vec<Id>,
     pub updates_statistics: bool,
+    /// Whether the network of a Gauss-Newton matrix had to be found without a mark.
+    pub unmarked: bool,
 }
 
 /// The names of a trace's results.
@@ -59,6 +61,7 @@ impl<M: Module, B: Batch> Subject<'_, M, B> {
             traced => traced?,
         };
 
+        let unmarked = self.matrix == Matrix::GaussNewton && !trace.is_marked();
         let builder = Builder::default();
         let nodes = lower(trace, &builder, self.parameters.device())?;
         let node = |id| nodes.get(&id).copied().ok_or(Error::ForeignTensor);
@@ -77,7 +80,7 @@ impl<M: Module, B: Batch> Subject<'_, M, B> {
             let mut statistics = outputs.statistics.iter().map(|id| nodes[id]);
             statistics.any(|id| !needed[id] && graph.nodes.iter().any(|n| n.inputs.contains(&id)))
         };
-        Ok(Recording { builder, loss, gradients, updates_statistics })
+        Ok(Recording { builder, loss, gradients, updates_statistics, unmarked })
     }
 
     fn trace(&self, flags: &[bool], autodiff_batch: bool) -> Result<(Trace, Outputs)> {

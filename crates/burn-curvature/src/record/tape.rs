@@ -30,6 +30,13 @@ pub(crate) struct Trace {
     pub bindings: HashMap<TensorId, Binding>,
 }
 
+impl Trace {
+    /// Whether the loss said where its network ends.
+    pub fn is_marked(&self) -> bool {
+        self.bindings.values().any(|it| matches!(it, Binding::Marker(Cotangent::OfNetwork)))
+    }
+}
+
 /// A recording in progress.
 pub(crate) struct Tape {
     device: Device,

@@ -19,7 +19,8 @@ pub enum UpdateRule {
     /// the step is −ηD(I + N/ρ)⁻¹Dm̂, where the damping ρ = 0.3/η.
     Adaptive,
     /// The published NSGD: N is a sketch of H and the step is −η(N + ρI)⁻¹g. Each new sketch sets
-    /// the damping ρ from the gradient norm of the step before it.
+    /// the damping ρ from the gradient norm of the step before it. [`NystromConfig::nsgd`] pairs it
+    /// with the Hessian and its columns.
     Nsgd(DampingConfig),
 }
 
