@@ -5,7 +5,7 @@ use burn::tensor::Device;
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
 use support::Backend;
 
-use crate::{Args, Backends, Dataset, Split, SplitKind, near_copies, sources};
+use crate::{Args, Backends, Dataset, Split, SplitKind, sources};
 
 /// The back ends to run on, in order.
 pub fn devices(choice: Backends) -> Result<Vec<(Backend, Device)>> {
@@ -42,11 +42,13 @@ pub fn dataset(args: &Args) -> Result<Dataset> {
 
 /// Each split, with the seed of the fits on it.
 pub fn splits(args: &Args, dataset: &Dataset) -> Result<Vec<(Split, u64)>> {
-    let mut copies = near_copies(&dataset.images())?;
-    if let Some(class) = dataset.uniform_class(&copies) {
-        println!("Most images of {class:?} look alike, so only identical ones count as copies.");
-        copies = dataset.identical();
-    } else if let Some(note) = dataset.doubtful_labels(&copies).filter(|_| !dataset.synthetic) {
+    let (copies, uniform) = dataset.copies()?;
+    if let Some(class) = uniform {
+        println!(
+            "Most images of {class:?} look alike; among those, only identical ones are copies."
+        );
+    }
+    if let Some(note) = dataset.doubtful_labels(&copies).filter(|_| !dataset.synthetic) {
         println!("{note}");
     }
     let groups = args.split.groups(copies);

@@ -35,15 +35,18 @@ pub fn matters(images: &[DynamicImage]) -> bool {
     coloured.count() as f64 > PICTURE_SHARE * images.len() as f64
 }
 
-/// Whether two pictures have the same mean colour, as copies do.
-pub fn agrees(first: &DynamicImage, second: &DynamicImage) -> bool {
-    let means = |image: &DynamicImage| {
+/// A picture's mean colour.
+pub struct Mean([f64; 3]);
+
+impl Mean {
+    pub fn of(image: &DynamicImage) -> Self {
         let image = image.to_rgb8();
         let sum = |channel: usize| image.pixels().map(|it| f64::from(it[channel])).sum::<f64>();
-        [0, 1, 2].map(|channel| sum(channel) / image.pixels().len() as f64)
-    };
-    means(first)
-        .into_iter()
-        .zip(means(second))
-        .all(|(first, second)| (first - second).abs() < DRIFT)
+        Self([0, 1, 2].map(|channel| sum(channel) / image.pixels().len() as f64))
+    }
+
+    /// Whether the two are as close as those of copies.
+    pub fn agrees(&self, other: &Self) -> bool {
+        self.0.iter().zip(other.0).all(|(own, other)| (own - other).abs() < DRIFT)
+    }
 }

@@ -9,7 +9,7 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rayon::prelude::*;
 
-use super::{Preprocessing, colour, decode, folder::list_classes, phantom};
+use super::{Preprocessing, colour, decode, folder::list_classes, near_copies, phantom};
 use crate::progress;
 
 /// A message names at most this many files.
@@ -60,7 +60,7 @@ impl Dataset {
         let samples: Vec<_> = (paths.into_iter().zip(labels).zip(images))
             .map(|((path, label), image)| Sample { path, label, image })
             .collect();
-        let pairs = two_labels(&samples, &identical(&samples));
+        let pairs = two_labels(&samples, &identical(&samples, 0..samples.len()));
         refuse("the same image is under two labels; remove one of each pair", &pairs)?;
         let classes = listing.classes.into_keys().collect();
         Ok(Self { classes, samples, preprocessing, skipped: listing.skipped, synthetic: false })
@@ -87,19 +87,23 @@ impl Dataset {
         self.samples.iter().map(|sample| &sample.image).collect()
     }
 
-    /// The groups of samples with the same pixels.
-    pub fn identical(&self) -> Vec<Vec<usize>> {
-        identical(&self.samples)
-    }
-
-    /// A class of which one of the `groups` holds so much that its images must be alike by nature,
-    /// as a fixed camera's are, and not by copying.
-    pub fn uniform_class(&self, groups: &[Vec<usize>]) -> Option<&str> {
+    /// The groups of samples that are copies of one picture, and a class if it has look-alikes.
+    ///
+    /// Where most of a class are near-copies of one another, they are alike by nature, as a fixed
+    /// camera's images are. Among those, only identical ones count as copies.
+    pub fn copies(&self) -> Result<(Vec<Vec<usize>>, Option<&str>)> {
         let sizes = self.count(0..self.samples.len());
         let is_most = |(&part, &all): (&usize, &usize)| part > FEW_COPIES && 2 * part > all;
-        let class =
-            |group: &Vec<usize>| self.count(group.clone()).iter().zip(&sizes).position(is_most);
-        groups.iter().find_map(class).map(|class| &self.classes[class][..])
+        let (mut groups, mut uniform) = (Vec::new(), None);
+        for group in near_copies(&self.images())? {
+            if let Some(class) = self.count(group.clone()).iter().zip(&sizes).position(is_most) {
+                uniform = Some(&self.classes[class][..]);
+                groups.extend(identical(&self.samples, group));
+            } else {
+                groups.push(group);
+            }
+        }
+        Ok((groups, uniform))
     }
 
     /// A note that names two files of each of the `groups` of near-copies that has several labels.
@@ -132,10 +136,11 @@ pub fn load_images(paths: &[PathBuf], preprocessing: &Preprocessing) -> Result<V
     Ok(images)
 }
 
-fn identical(samples: &[Sample]) -> Vec<Vec<usize>> {
+/// Partitions `rows` by their pixels.
+fn identical(samples: &[Sample], rows: impl IntoIterator<Item = usize>) -> Vec<Vec<usize>> {
     let mut groups = HashMap::<_, Vec<_>>::new();
-    for (row, sample) in samples.iter().enumerate() {
-        groups.entry(sample.image.as_bytes()).or_default().push(row);
+    for row in rows {
+        groups.entry(samples[row].image.as_bytes()).or_default().push(row);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     groups.sort_unstable();
@@ -145,11 +150,14 @@ fn identical(samples: &[Sample]) -> Vec<Vec<usize>> {
 /// Two files of each group that has one picture under several labels.
 fn two_labels(samples: &[Sample], groups: &[Vec<usize>]) -> Vec<String> {
     let pair = |group: &Vec<usize>| {
-        let mut members = group.iter().map(|&row| &samples[row]);
-        let first = members.next()?;
-        let other = members
-            .find(|it| it.label != first.label && colour::agrees(&it.image, &first.image))?;
-        Some(format!("{} and {}", first.path.display(), other.path.display()))
+        let members = || group.iter().map(|&row| &samples[row]);
+        members().find(|it| it.label != samples[group[0]].label)?;
+        let members: Vec<_> = members().map(|it| (it, colour::Mean::of(&it.image))).collect();
+        members.iter().find_map(|(first, mean)| {
+            let (other, _) =
+                members.iter().find(|it| it.0.label != first.label && it.1.agrees(mean))?;
+            Some(format!("{} and {}", first.path.display(), other.path.display()))
+        })
     };
     groups.iter().filter_map(pair).collect()
 }

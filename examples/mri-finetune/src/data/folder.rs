@@ -32,7 +32,8 @@ pub fn list_classes(root: &Path, named: &[String]) -> Result<Listing> {
     if let [only] = top.folders.values().collect::<Vec<_>>()[..] {
         let inner = Folder::read(only)?.entered()?;
         if inner.images.is_empty() && !inner.folders.is_empty() {
-            top = inner;
+            top =
+                Folder { images: top.images, others: [top.others, inner.others].concat(), ..inner };
         }
     }
     let root = &top.path.clone();
@@ -50,7 +51,7 @@ pub fn list_classes(root: &Path, named: &[String]) -> Result<Listing> {
         let is_sibling = |inner: &String| inner != **name && folders.contains_key(inner);
         named.is_empty()
             && folder.images.is_empty()
-            && folder.folders.len() > 1
+            && !folder.folders.is_empty()
             && folder.folders.keys().all(is_sibling)
     });
     ensure!(
@@ -66,12 +67,15 @@ pub fn list_classes(root: &Path, named: &[String]) -> Result<Listing> {
     let mut listing =
         Listing { skipped: [top.images, top.others].concat(), classes: BTreeMap::new() };
     for (&name, folder) in classes {
-        let mut files = find_images(&folder.path, &mut listing.skipped)?;
+        let files = find_images(&folder.path, &mut listing.skipped)?;
         for copy in copies.iter().filter_map(|(_, copy)| copy.folders.get(name)) {
             for file in find_images(copy, &mut listing.skipped)? {
-                if !same_bytes(&file, &folder.path.join(file.strip_prefix(copy)?)) {
-                    files.push(file);
-                }
+                ensure!(
+                    same_bytes(&file, &folder.path.join(file.strip_prefix(copy)?)),
+                    "{} lies in a second folder of the class {name:?}, and is not in the first; move it \
+                     there, or name the classes with --classes to leave that folder out",
+                    file.display()
+                );
             }
         }
         ensure!(
@@ -99,11 +103,12 @@ pub fn find_images(folder: &Path, skipped: &mut Vec<PathBuf>) -> Result<Vec<Path
 /// `train/cat, test/cat, …` and `cat/train, cat/test, …` look alike, and either level may hold the
 /// classes.
 fn refuse_two_levels<'a>(root: &Path, folders: impl Iterator<Item = &'a Folder>) -> Result<()> {
-    let mut seen = BTreeSet::new();
+    let (mut seen, mut splits) = (BTreeSet::new(), Vec::new());
     for folder in folders {
         let own = folder.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let is_split =
             own.split(|it: char| !it.is_alphabetic()).any(|it| SPLIT_NAMES.contains(&it));
+        splits.extend(is_split.then_some(own));
         let inner = folder.clone().entered()?;
         let names: Vec<_> = inner.folders.into_keys().collect();
         if inner.images.is_empty() && names.len() > 1 && (is_split || !seen.insert(names.clone())) {
@@ -116,6 +121,12 @@ fn refuse_two_levels<'a>(root: &Path, folders: impl Iterator<Item = &'a Folder>)
             );
         }
     }
+    ensure!(
+        splits.len() < 2,
+        "the folders {splits:?} under {} look like parts of a split, not classes; make one folder \
+         for each class, or confirm these with --classes",
+        root.display()
+    );
     Ok(())
 }
 

@@ -48,7 +48,9 @@ fn the_second_copy_in_kaggles_archive_counts_once() {
     images.extend([("copy/no/1.jpg", 1), ("copy/yes/1.jpg", 2), ("copy/yes/twin.jpg", 2)]);
     assert_eq!(sizes(&read(&images, &[]).unwrap()), [("no", 1), ("yes", 2)]);
     images.push(("copy/no/only here.jpg", 3));
-    assert_eq!(sizes(&read(&images, &[]).unwrap()), [("no", 2), ("yes", 2)]);
+    assert_fails(read(&images, &[]), &["only here.jpg", "--classes"]);
+    let extra = [("no/1.jpg", 1), ("yes/1.jpg", 2), ("extra/yes/2.jpg", 3)];
+    assert_fails(read(&extra, &[]), &["extra", "second folder"]);
 }
 
 #[test]
@@ -70,6 +72,7 @@ fn each_fault_names_its_file_or_folder() {
     assert_fails(read(&nested, &[]), &["unclear", "test"]);
     let flat_test = [("train/a/1.png", 1), ("train/b/1.png", 2), ("test/1.png", 3)];
     assert_fails(read(&flat_test, &[]), &["unclear", "train"]);
+    assert_fails(read(&[("train/1.png", 1), ("test/1.png", 2)], &[]), &["parts of a split"]);
     let doubled =
         [("seg_train/seg_train/a/1.png", 1), ("seg_train/seg_train/b/1.png", 2), ("x/1.png", 3)];
     assert_fails(read(&doubled, &[]), &["unclear", "seg_train", "--classes"]);
@@ -99,6 +102,12 @@ fn a_fixed_cameras_images_are_not_taken_for_copies() {
     }
     let report = run(&workspace.args("--stage head --optimizer nystrom")).unwrap();
     assert_eq!(report.runs[0].confusion.0.iter().flatten().sum::<usize>(), 6);
+
+    // Copies of another picture are still found.
+    save(&head(1), workspace.path("data/0/other.png"));
+    head(1).save(workspace.path("data/0/other.jpg")).unwrap();
+    let dataset = Dataset::read(&workspace.path("data"), &[]).unwrap();
+    assert_eq!(dataset.copies().unwrap().0.len(), 21);
 }
 
 #[test]
