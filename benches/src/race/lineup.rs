@@ -19,11 +19,9 @@ const NETWORK_EPOCHS: usize = 100;
 /// The shares of the columns in the published study of the sketch's size.
 const SKETCH_SHARES: [f64; 6] = [0.01, 0.02, 0.05, 0.1, 0.15, 0.2];
 
-/// A generated problem.
+/// A generated problem. They run in this order, the quick ones first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Builtin {
-    /// Logistic, 6,000×5,000 like gisette, ill-conditioned.
-    Dense,
     /// Logistic, 50,000×22 like ijcnn1.
     Tall,
     /// Logistic, 300×10,000.
@@ -32,10 +30,12 @@ pub enum Builtin {
     Rare,
     /// Logistic, 20,000×100, with feature scales from 0.03 to 30 that are not standardised.
     Unscaled,
-    /// Logistic, 200,000×2,000. Run by default on a hardware GPU only.
-    Large,
     /// A tanh network that fits a smooth function.
     Regression,
+    /// Logistic, 6,000×5,000 like gisette, ill-conditioned.
+    Dense,
+    /// Logistic, 200,000×2,000. Run by default on a hardware GPU only.
+    Large,
     /// A small convolutional classifier.
     Cnn,
 }
