@@ -46,7 +46,7 @@ fn check_long_products(other: &Device) {
 
 #[test]
 fn long_products() {
-    check_long_products(&Device::flex());
+    check_long_products(&device().without_autodiff());
     check_long_products(&Backend::Ndarray.device().unwrap());
 }
 
