@@ -26,11 +26,8 @@ pub(crate) fn nearest(
     skip_own: bool,
 ) -> Vec<Nearest> {
     // Measured from amid the centres, a common offset costs no digits.
-    let origin = matrix::column_medians(&Matrix::from_fn(
-        candidates.len(),
-        centers.nrows(),
-        |row, column| centers[(column, candidates[row])],
-    ));
+    let origin =
+        matrix::column_medians(&matrix::select_columns(centers, candidates).transpose().to_owned());
     let centered = |matrix: &Matrix, columns: &[usize]| {
         let mut centered = matrix::select_columns(matrix, columns);
         for column in 0..columns.len() {

@@ -7,7 +7,7 @@ use burn_curvature::{Matrix, Method};
 
 use super::{Nystrom, NystromOptimizer};
 use crate::error::require;
-use crate::{DampingConfig, Probes, SketchConfig, SketchSize};
+use crate::{DampingConfig, SketchConfig};
 
 /// How a gradient g, a sketch N and the learning rate η become a step.
 #[derive(Config, Debug, Copy, PartialEq)]
@@ -41,7 +41,7 @@ pub struct NystromConfig {
     #[config(default = "UpdateRule::Adaptive")]
     pub rule: UpdateRule,
     /// The size, rank and probes of the sketch.
-    #[config(default = "default_sketch()")]
+    #[config(default = "SketchConfig::gaussian(8)")]
     pub sketch: SketchConfig,
     /// The steps from one sketch to the next. The adaptive rule starts with shorter intervals.
     #[config(default = 50)]
@@ -80,10 +80,6 @@ pub struct NystromConfig {
     pub decoupled_weight_decay: f32,
     /// Clips the gradient of each parameter tensor, as in Burn's optimizers.
     pub grad_clipping: Option<GradientClippingConfig>,
-}
-
-fn default_sketch() -> SketchConfig {
-    SketchConfig::new(SketchSize::Count(8), Probes::Gaussian)
 }
 
 impl NystromConfig {

@@ -8,7 +8,7 @@ use burn_curvature::Cost;
 
 use super::MinimizerConfig;
 use super::meter::Meter;
-use crate::{Probes, Result, SketchConfig, SketchSize};
+use crate::{Result, SketchConfig};
 
 /// The steps before the first sketch, the factor by which the intervals grow, and the longest one.
 const FIRST_INTERVAL: f64 = 8.0;
@@ -56,10 +56,10 @@ impl Schedule {
         let interval = config.refresh_interval.map_or(FIRST_INTERVAL, |refresh| refresh as f64);
         let (largest, due) = match config.sketch {
             Some(sketch) => (sketch.products(dim, dtype)?, 0),
-            None => {
-                let most = gaussian(MOST_PRODUCTS).with_memory_budget(MOST_BYTES);
-                (most.largest(dim, dtype).min(MOST_PRODUCTS), interval as usize)
-            }
+            None => (
+                SketchConfig::largest(dim, dtype, MOST_BYTES).min(MOST_PRODUCTS),
+                interval as usize,
+            ),
         };
         Ok(Self {
             fixed: config.sketch,
@@ -102,12 +102,8 @@ impl Schedule {
             sketch_seconds(&cost, dim, size, share(size)) <= allowed
                 && meter.work(size, share(size)) <= BUDGET_SHARE * meter.remaining()
         })?;
-        Some(Plan { config: gaussian(size), share: share(size) })
+        Some(Plan { config: SketchConfig::gaussian(size), share: share(size) })
     }
-}
-
-fn gaussian(size: usize) -> SketchConfig {
-    SketchConfig::new(SketchSize::Count(size), Probes::Gaussian)
 }
 
 /// From 10 to 100 secant pairs, as many as take less time than a gradient; fewer if memory is short.

@@ -48,6 +48,11 @@ impl SketchConfig {
         Self::new(SketchSize::Count(50), Probes::Columns)
     }
 
+    /// The sketch of both defaults.
+    pub(crate) fn gaussian(size: usize) -> Self {
+        Self::new(SketchSize::Count(size), Probes::Gaussian)
+    }
+
     /// The number of products that a sketch over `dim` parameters of type `dtype` takes.
     ///
     /// # Errors
@@ -64,16 +69,15 @@ impl SketchConfig {
         };
         let (needed, budget) = (bytes(size, dim, dtype), self.memory_budget);
         if needed > budget as u128 {
-            let fits = self.largest(dim, dtype);
+            let fits = Self::largest(dim, dtype, budget);
             return Err(Error::SketchTooLarge { size, dim, needed, budget, fits });
         }
         Ok(size)
     }
 
-    /// The most products within the memory budget.
-    pub(crate) fn largest(&self, dim: usize, dtype: DType) -> usize {
-        let fits = |size: &usize| bytes(*size, dim, dtype) <= self.memory_budget as u128;
-        (1..=dim).take_while(fits).count()
+    /// The most products that fit in `budget` bytes.
+    pub(crate) fn largest(dim: usize, dtype: DType, budget: usize) -> usize {
+        (1..=dim).take_while(|&size| bytes(size, dim, dtype) <= budget as u128).count()
     }
 
     /// The Nyström approximation N = Yᵀ·|M|ₖ⁺·Y of `operator` H, where the rows of Ω are the probes,

@@ -73,8 +73,10 @@ fn jpeg_is_whole(bytes: &[u8]) -> bool {
 }
 
 fn eight_bits(mut image: DynamicImage) -> DynamicImage {
-    if let DynamicImage::ImageLuma16(samples) = &mut image {
-        fill_sixteen_bits(samples);
+    match &mut image {
+        DynamicImage::ImageLuma8(_) => return image,
+        DynamicImage::ImageLuma16(samples) => fill_sixteen_bits(samples),
+        _ => {}
     }
     let pixels = if image.has_alpha() { opaque(&image.into_rgba8()) } else { image.into_rgb8() };
     let is_grey = pixels.pixels().all(|pixel| colour::chroma(pixel) == 0);
