@@ -2,6 +2,7 @@
 //!
 //! burn-nystrom shares this module and pins this crate's version for it. It is no public API.
 
+pub use crate::raw::{is_host, widened};
 use crate::run::{LONG_SUM, Machine};
 use crate::{Error, Result};
 use burn::tensor::{Tensor, TensorData};

@@ -42,7 +42,7 @@ pub(crate) fn resized(shape: &[usize], axis: usize, length: usize) -> Dims {
 }
 
 /// The type that stands for `dtype` in a graph: half precision is too coarse for curvature.
-pub(crate) fn widened(dtype: DType) -> DType {
+pub fn widened(dtype: DType) -> DType {
     match dtype {
         DType::F16 | DType::BF16 | DType::Flex32 => DType::F32,
         other => other,
@@ -50,7 +50,7 @@ pub(crate) fn widened(dtype: DType) -> DType {
 }
 
 /// Whether the device computes on the calling thread, so that spreading work is up to the caller.
-pub(crate) fn is_host(device: &Device) -> bool {
+pub fn is_host(device: &Device) -> bool {
     matches!(Dispatch::name(device.as_dispatch()).as_str(), "dispatch<flex>" | "dispatch<ndarray>")
 }
 

@@ -2,15 +2,20 @@
 //!
 //! | To | Use |
 //! |---|---|
+//! | Train on mini-batches in place of Adam, by changing one name | [`LayerNystromConfig`] |
 //! | Minimize a loss over all the data, with no settings | [`minimize()`] |
 //! | Add a budget or an observer, or run the published NGD, NGD1 and NGD2 | [`MinimizerConfig`] |
-//! | Train on mini-batches in place of Adam, or run the published NSGD | [`NystromConfig`] |
+//! | Train on mini-batches with exact curvature, or run the published NSGD | [`NystromConfig`] |
 //! | Approximate any symmetric operator | [`SketchConfig`] |
 
+mod block;
 mod damping;
 mod error;
+mod layer;
 mod minibatch;
 mod minimize;
+mod saved;
+mod settings;
 mod sketch;
 mod statistics;
 
@@ -18,6 +23,7 @@ pub use burn_curvature as curvature;
 pub use burn_curvature::{Matrix, Method, Stream, batch, model_output};
 pub use damping::DampingConfig;
 pub use error::{Error, Result};
+pub use layer::{LayerNystrom, LayerNystromConfig, LayerNystromState};
 #[cfg(feature = "train")]
 pub use minibatch::{Diagnostic, NystromMetric, NystromModel};
 pub use minibatch::{

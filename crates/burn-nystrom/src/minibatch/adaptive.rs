@@ -5,7 +5,8 @@ use burn_curvature::algebra;
 
 use super::rates::{Rates, per_weight};
 use super::{NystromConfig, update::Request};
-use crate::Sketch;
+use crate::block::Axis;
+use crate::sketch::{Sketch, stretch};
 
 /// The damping is this over the learning rate, so that the rate times the curvature that is left
 /// along a sketched direction stays below it.
@@ -120,10 +121,8 @@ fn damp(sketch: &Sketch, vector: Tensor<1>, strength: f64) -> Tensor<1> {
         // Mild factors survive one subtraction, which reads the basis half as often as `scale`.
         Some(basis) if factor(sketch.eigenvalues()[0]) > 1e-4 => {
             let changes = sketch.eigenvalues().iter().map(|&value| factor(value) - 1.0).collect();
-            let components = algebra::inner_products(&vector.clone().unsqueeze(), basis);
-            algebra::long_matmul(components * algebra::row(changes, basis), basis.clone())
-                .squeeze_dim(0)
-                + vector
+            let changes = algebra::row(changes, basis);
+            stretch(vector.unsqueeze(), Axis::Columns, basis, &changes).squeeze_dim(0)
         }
         _ => sketch.scale(vector, factor),
     }

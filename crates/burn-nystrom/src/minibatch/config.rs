@@ -7,7 +7,7 @@ use burn_curvature::{Matrix, Method};
 
 use super::{Nystrom, NystromOptimizer};
 use crate::error::require;
-use crate::{DampingConfig, SketchConfig};
+use crate::{DampingConfig, SketchConfig, settings};
 
 /// How a gradient g, a sketch N and the learning rate η become a step.
 #[derive(Config, Debug, Copy, PartialEq)]
@@ -110,21 +110,9 @@ impl NystromConfig {
 
     pub(super) fn validate(&self) -> crate::Result<()> {
         require(self.refresh_interval > 0, "refresh_interval", "at least 1", 0)?;
-        for (name, beta) in [("beta_1", self.beta_1), ("beta_2", self.beta_2)] {
-            require((0.0..1.0).contains(&beta), name, "at least 0 and below 1", beta)?;
-        }
-        let clipping = self.grad_clipping.as_ref().map_or(1.0, |clipping| match *clipping {
-            GradientClippingConfig::Value(limit) | GradientClippingConfig::Norm(limit) => limit,
-        });
-        for (name, value) in [("epsilon", self.epsilon), ("grad_clipping", clipping)] {
-            require(value.is_finite() && value > 0.0, name, "finite and positive", value)?;
-        }
-        for (name, value) in [
-            ("weight_decay", self.penalty()),
-            ("decoupled_weight_decay", self.decoupled_weight_decay.into()),
-        ] {
-            require((0.0..f64::INFINITY).contains(&value), name, "finite and not negative", value)?;
-        }
+        settings::check_moments([self.beta_1, self.beta_2], self.epsilon)?;
+        settings::check_clipping(self.grad_clipping.as_ref())?;
+        settings::check_decay(self.weight_decay.as_ref(), self.decoupled_weight_decay)?;
         match self.rule {
             UpdateRule::Adaptive => Ok(()),
             UpdateRule::Nsgd(damping) => {

@@ -8,7 +8,8 @@ use burn::tensor::{Device, Tensor, TensorData};
 use burn_curvature::Parameters;
 
 use super::{adaptive::Moments, distance::Distance, layout::Layout, state::State};
-use crate::{Error, Result, Sketch};
+use crate::saved::{check_version, damaged};
+use crate::{Result, Sketch};
 
 /// The version of the saved state. Any change to the names below or their meaning raises it.
 const VERSION: u64 = 1;
@@ -65,14 +66,7 @@ impl NystromState {
     }
 
     pub(super) fn parse(prefix: &str, source: &mut StateSource) -> Result<Self> {
-        let version = source.take_scalar(prefix, "nystrom_version").map(u64::try_from);
-        let Some(Ok(version)) = version else {
-            return Err(Error::InvalidState("another kind of optimizer saved it".into()));
-        };
-        if version != VERSION {
-            let reason = format!("it has format version {version}, and this build reads {VERSION}");
-            return Err(Error::InvalidState(reason));
-        }
+        check_version(source, prefix, "nystrom_version", VERSION)?;
         let mut text = |name| {
             let bytes = source.take_tensor(prefix, name).ok_or_else(|| damaged(name))?;
             String::from_utf8(bytes.as_bytes().to_vec()).map_err(|_| damaged(name))
@@ -95,10 +89,6 @@ fn is_beside(state: &State, parameters: &Parameters) -> bool {
     basis
         .or(moment)
         .is_none_or(|(device, dtype)| device == *parameters.device() && dtype == parameters.dtype())
-}
-
-fn damaged(name: &str) -> Error {
-    Error::InvalidState(format!("its entry `{name}` is missing or damaged"))
 }
 
 impl Record {

@@ -11,6 +11,7 @@ use burn_curvature::algebra;
 pub use config::{SketchConfig, SketchSize};
 pub use probes::Probes;
 
+use crate::block::{Axis, Block};
 use crate::{Error, Result};
 
 /// The least damping that [`Sketch::solve`] divides by: its reciprocal is finite in f32.
@@ -35,6 +36,33 @@ impl Sketch {
             && eigenvalues.iter().all(|value| value.is_finite() && *value > 0.0)
             && eigenvalues.is_sorted_by(|a, b| a >= b);
         valid.then(|| Self { basis: basis.filter(|_| rows > 0), eigenvalues })
+    }
+
+    /// The sketch of the operator that turns the orthonormal rows of `probes` into `products`.
+    pub(crate) fn from_products(probes: Tensor<2>, products: Tensor<2>) -> Result<Self> {
+        let [size, dim] = probes.dims();
+        let core = match size == dim {
+            true => probes.transpose().matmul(products.clone()),
+            false => algebra::inner_products(&products, &probes),
+        };
+        factor::factor(products, core, size)
+    }
+
+    /// Orthonormal rows of this `shape`: the leading eigenvectors, then random ones that `seed`
+    /// decides. They have the device and dtype of `like`.
+    pub(crate) fn completed_basis(
+        &self,
+        shape: [usize; 2],
+        like: &Tensor<2>,
+        seed: u64,
+    ) -> Result<Tensor<2>> {
+        let kept = self.basis.clone().map(|basis| basis.narrow(0, 0, self.rank().min(shape[0])));
+        match kept {
+            Some(kept) if kept.dims() == shape => Ok(kept),
+            // One pass leaves an error where the rows fill most of the space.
+            kept => probes::filled(kept, shape, (&like.device(), like.dtype()), seed)
+                .and_then(cholesky::orthonormalize),
+        }
     }
 
     /// Rank 0 in the place of an error about curvature that is not finite. A loss such as |w|^1.5
@@ -66,27 +94,39 @@ impl Sketch {
     pub fn scale(&self, vector: Tensor<1>, factor: impl Fn(f64) -> f64) -> Tensor<1> {
         let Some(basis) = &self.basis else { return vector };
         let [rank, dim] = basis.dims();
-        let weights = |weight: &dyn Fn(f64) -> f64| {
-            algebra::row(
-                self.eigenvalues.iter().map(|&value| weight(factor(value))).collect(),
-                basis,
-            )
-        };
-        let project = |vector: Tensor<2>, weights: Tensor<2>| {
-            algebra::long_matmul(algebra::inner_products(&vector, basis) * weights, basis.clone())
-        };
         let vector = vector.reshape([1, dim]);
         if rank == dim {
-            return project(vector, weights(&|factor| factor)).reshape([dim]);
+            let factors = self.eigenvalues.iter().map(|&value| factor(value)).collect();
+            let components = algebra::inner_products(&vector, basis) * algebra::row(factors, basis);
+            return algebra::long_matmul(components, basis.clone()).reshape([dim]);
         }
-        let weights = weights(&|factor| factor.sqrt() - 1.0);
-        let root = |vector: Tensor<2>| project(vector.clone(), weights.clone()) + vector;
+        let changes = algebra::row(self.root_changes(factor), basis);
+        let root = |vector| stretch(vector, Axis::Columns, basis, &changes);
         root(root(vector)).reshape([dim])
+    }
+
+    /// The `changes` with which [`stretch`] is the square root of [`scale`](Self::scale).
+    pub(crate) fn root_changes(&self, factor: impl Fn(f64) -> f64) -> Vec<f64> {
+        self.eigenvalues.iter().map(|&value| factor(value).sqrt() - 1.0).collect()
     }
 
     /// (N + ρI)⁻¹·`vector` for the `damping` ρ, in O(rank · dim) operations.
     pub fn solve(&self, vector: Tensor<1>, damping: f64) -> Tensor<1> {
         let damping = damping.max(LEAST_DAMPING);
         self.scale(vector, |value| damping / (value + damping)).div_scalar(damping)
+    }
+}
+
+/// Multiplies `matrix`, along `axis`, by I + Uᵀ·diag(`changes`)·U for the orthonormal `basis` U.
+pub(crate) fn stretch<B: Block>(matrix: B, axis: Axis, basis: &B, changes: &B) -> B {
+    match axis {
+        Axis::Rows => {
+            let components = B::product(basis.view(), matrix.view()).scale(axis, changes);
+            matrix.add_product(basis.transposed(), components.view())
+        }
+        Axis::Columns => {
+            let components = B::product(matrix.view(), basis.transposed()).scale(axis, changes);
+            matrix.add_product(components.view(), basis.view())
+        }
     }
 }

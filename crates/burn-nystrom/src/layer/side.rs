@@ -1,0 +1,124 @@
+//! The sketch of one side of a weight matrix.
+
+use burn::tensor::Tensor;
+use burn_curvature::algebra;
+
+use crate::block::{Axis, Block, Value};
+use crate::sketch::{self, Sketch};
+
+/// The damping ρ, as a share of the mean eigenvalue.
+const DAMPING: f64 = 1e-5;
+
+/// A sketch may always hold this many numbers. A larger one stays within
+const ALWAYS_AFFORDABLE: usize = 1 << 17;
+/// this fraction of its matrix, so that a long, narrow embedding needs no more memory than in Adam.
+const SHARE: usize = 4;
+
+/// What is known of the covariance C of a gradient's columns (the side of [`Axis::Rows`]), or of its
+/// rows. C is a running sum over the gradients G that were measured: of GGᵀ, or of GᵀG.
+#[derive(Clone)]
+pub(super) struct Side<B> {
+    /// Orthonormal rows Ω, `[size, length]`: the last refresh's eigenvectors, filled up at random.
+    pub probes: B,
+    /// How much whitening takes off each of them, `[1, size]`, between −1 and 0.
+    pub changes: B,
+    /// ΩC.
+    pub products: B,
+    /// The trace of C, `[1, 1]`.
+    pub trace: B,
+}
+
+/// Where a side lies.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub axis: Axis,
+    pub shape: [usize; 2],
+    /// The rank that the settings ask for.
+    pub rank: usize,
+    /// A tensor with the device and dtype of the step.
+    pub like: &'a Tensor<2>,
+}
+
+impl Place<'_> {
+    fn length(self) -> usize {
+        self.shape[self.axis as usize]
+    }
+
+    /// The number of probes; 0 where there is to be no sketch.
+    pub fn size(self) -> usize {
+        let affordable = (self.shape[0] * self.shape[1] / SHARE).max(ALWAYS_AFFORDABLE);
+        self.rank.min(self.length()).min(affordable / self.length())
+    }
+}
+
+impl<B: Block> Side<B> {
+    /// A side that has measured nothing, and so whitens nothing.
+    pub fn new(place: Place<'_>) -> Self {
+        Self::from_sketch(&Sketch::default(), 0.0, 0.0, place, 0)
+    }
+
+    /// Multiplies this side of `matrix` by (C + ρI)^(−½), scaled so that nothing grows.
+    pub fn whiten(&self, matrix: B, axis: Axis) -> B {
+        sketch::stretch(matrix, axis, &self.probes, &self.changes)
+    }
+
+    /// Adds `weight` times the covariance of `matrix` to C.
+    pub fn measure(self, matrix: &B, axis: Axis, weight: B::Value) -> Self {
+        let [along, back] = match axis {
+            Axis::Rows => [matrix.view(), matrix.transposed()],
+            Axis::Columns => [matrix.transposed(), matrix.view()],
+        };
+        let components = B::product(self.probes.view(), along).map(|it| it * weight.clone());
+        let [rows, columns] = matrix.shape();
+        let energy = (matrix.mean_square() * weight).times((rows * columns) as f64);
+        Self {
+            products: self.products.add_product(components.view(), back),
+            trace: self.trace.map(|trace| trace + energy.clone()),
+            ..self
+        }
+    }
+
+    /// Factors what was measured, and keeps the share `kept` of C for the next time. Waits for the
+    /// device.
+    pub fn refresh(self, kept: f64, place: Place<'_>, step: u64) -> Self {
+        let [probes, products] = [self.probes, self.products].map(|it| it.into_tensor(place.like));
+        let sketch = Sketch::from_products(probes, products).or_else(Sketch::if_not_finite);
+        let sketch = sketch.unwrap_or_else(|error| panic!("LayerNystrom: {error}"));
+        let trace = if sketch.rank() == 0 { 0.0 } else { self.trace.value().read() };
+        Self::from_sketch(&sketch, trace, kept, place, step)
+    }
+
+    fn from_sketch(sketch: &Sketch, trace: f64, kept: f64, place: Place<'_>, step: u64) -> Self {
+        let (length, size, eigenvalues) = (place.length(), place.size(), sketch.eigenvalues());
+        // The directions outside the sketch count as having one eigenvalue, their mean.
+        let level = match length - sketch.rank() {
+            0 => eigenvalues[length - 1],
+            rest => (trace - eigenvalues.iter().sum::<f64>()).max(0.0) / rest as f64,
+        };
+        let damping = DAMPING * trace / length as f64;
+        let changes = sketch.root_changes(|value| (level + damping) / (value.max(level) + damping));
+
+        let row = |mut values: Vec<f64>, size| {
+            values.resize(size, 0.0);
+            B::from_tensor(algebra::row(values, place.like))
+        };
+        let seed = 2 * step + place.axis as u64;
+        let probes = sketch.completed_basis([size, length], place.like, seed);
+        let probes = B::from_tensor(probes.unwrap_or_else(|error| panic!("LayerNystrom: {error}")));
+        let eigenvalues = row(eigenvalues.iter().map(|value| kept * value).collect(), size);
+        Self {
+            products: probes.clone().scale(Axis::Rows, &eigenvalues),
+            probes,
+            changes: row(changes, size),
+            trace: row(vec![kept * trace], 1),
+        }
+    }
+}
+
+impl<B> Side<B> {
+    pub fn map<C>(self, convert: impl Fn(B) -> C) -> Side<C> {
+        let [probes, changes, products, trace] =
+            [self.probes, self.changes, self.products, self.trace].map(convert);
+        Side { probes, changes, products, trace }
+    }
+}
