@@ -1,15 +1,12 @@
 //! The command line.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
-use support::Backend;
+use support::{Backend, Cache};
 
-use crate::{Cache, Method, SplitKind, Stage, Trunk, sources};
-
-/// How long a server may stay silent before a download fails.
-const PATIENCE: Duration = Duration::from_secs(20);
+use crate::{Method, SplitKind, Stage, Trunk, sources};
 
 /// Fine-tunes ResNet-18 on brain MRI images, or on your own, and compares optimizers.
 #[derive(Clone, Debug, Parser)]
@@ -108,9 +105,7 @@ impl Args {
     }
 
     pub(crate) fn downloads(&self) -> Cache {
-        let default = || dirs::cache_dir().unwrap_or_else(|| self.out.clone()).join("burn-nystrom");
-        let folder = self.cache.clone().unwrap_or_else(default);
-        if self.offline { Cache::offline(folder) } else { Cache::online(folder, PATIENCE) }
+        Cache::new(self.cache.as_deref(), &self.out, self.offline)
     }
 
     /// The chosen pairs of stage and optimizer, in the order in which they run.

@@ -4,13 +4,13 @@ use std::{path::Path, time::Instant};
 
 use anyhow::Result;
 use burn::tensor::Device;
-use support::Backend;
+use support::{Backend, progress};
 
 use crate::model::Network;
 use crate::predict::likeliest;
 use crate::train::{Features, Fold, Trained};
 use crate::{Args, Card, Confusion, Dataset, Method, Prediction, Run, Saved, SavedModel, Split};
-use crate::{Stage, Trunk, load_checkpoint, progress};
+use crate::{Stage, Trunk, load_checkpoint};
 
 /// A model, and what the report says of it.
 type Best = (Saved, SavedModel);

@@ -7,12 +7,10 @@
 
 mod args;
 mod data;
-mod download;
 mod inputs;
 mod job;
 mod model;
 mod predict;
-mod progress;
 mod report;
 mod run;
 mod sources;
@@ -20,7 +18,6 @@ mod train;
 
 pub use args::{Args, Backends};
 pub use data::{Dataset, Preprocessing, Sample, Split, SplitKind, decode, near_copies, phantom};
-pub use download::{Cache, checksum};
 pub use model::{Card, ResNet, SavedModel, Trunk, load_checkpoint};
 pub use predict::{Prediction, predict};
 pub use report::{Confusion, Report, Run, Saved};

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
-
-use crate::{Cache, progress};
+use support::{Cache, progress};
 
 /// The default of `--weights-url`.
 pub const WEIGHTS_HOST: &str = "https://huggingface.co";

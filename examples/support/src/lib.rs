@@ -1,13 +1,18 @@
-//! Back-end choice, plots and file output shared by the examples, benchmarks and tests.
+//! Back-end choice, downloads, plots and file output shared by the examples, benchmarks and tests.
 
 mod backend;
+mod bars;
+mod download;
 mod files;
 mod memory;
 mod plot;
+pub mod progress;
 mod statistics;
 mod table;
 
 pub use backend::{Backend, hardware_gpu};
+pub use bars::BarChart;
+pub use download::{Cache, checksum, verify};
 pub use files::{write_atomic, write_json};
 pub use memory::{free_memory, peak_memory};
 pub use plot::{Canvas, FONT, LinePlot, save_panels};

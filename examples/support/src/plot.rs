@@ -18,6 +18,12 @@ const COLOURS: [u32; 11] = [
     0x882255, 0x777777,
 ];
 
+/// The colour of the series with this index.
+pub(crate) fn colour(index: usize) -> RGBColor {
+    let [_, red, green, blue] = COLOURS[index % COLOURS.len()].to_be_bytes();
+    RGBColor(red, green, blue)
+}
+
 /// One panel's drawing area.
 pub type Canvas<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
@@ -132,8 +138,7 @@ impl LinePlot {
             .max_light_lines(0)
             .draw()?;
         for (index, ((name, _), curve)) in self.series.iter().zip(curves).enumerate() {
-            let [_, red, green, blue] = COLOURS[index % COLOURS.len()].to_be_bytes();
-            let stroke = RGBColor(red, green, blue).stroke_width(2);
+            let stroke = colour(index).stroke_width(2);
             chart.draw_series(LineSeries::new(curve, stroke))?;
             let y = 52 + 19 * index as i32;
             legend.draw(&PathElement::new([(0, y), (20, y)], stroke))?;

@@ -8,9 +8,9 @@ use image::DynamicImage;
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rayon::prelude::*;
+use support::progress;
 
 use super::{Preprocessing, colour, decode, folder::list_classes, near_copies, phantom};
-use crate::progress;
 
 /// A message names at most this many files.
 const MAX_NAMED: usize = 10;

@@ -5,9 +5,10 @@ use burn::module::Param;
 use burn::prelude::*;
 use image::DynamicImage;
 use rayon::prelude::*;
+use support::progress;
 
 use super::{Layer, ResNet, Signal};
-use crate::{Preprocessing, progress};
+use crate::Preprocessing;
 
 /// Images that one thread runs through the trunk at a time.
 const CHUNK: usize = 8;

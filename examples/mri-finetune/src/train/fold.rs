@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use burn::prelude::*;
 use burn::tensor::activation::softmax;
-use indicatif::ProgressBar;
+use support::progress::ProgressBar;
 
 use super::problem::{Anchored, BLOCK, Probe, Problem};
 use super::watch::{Training, Watch};

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use indicatif::ProgressBar;
 use serde::Serialize;
+use support::progress::ProgressBar;
 
 /// How a fit went.
 #[derive(Clone, Debug, Serialize)]

@@ -3,7 +3,8 @@
 use std::sync::Mutex;
 use std::{fs, net::TcpListener, time::Duration};
 
-use mri_finetune::{Args, Cache, checksum, run};
+use mri_finetune::{Args, run};
+use support::{Cache, checksum};
 
 use crate::common::{Workspace, assert_fails, variable};
 use crate::server::{Reply, Server};

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+pub use indicatif::ProgressBar;
+use indicatif::{ProgressFinish, ProgressStyle};
 
 /// A bar for `length` pieces of work.
 pub fn bar(message: impl Into<String>, length: usize) -> ProgressBar {
