@@ -7,6 +7,7 @@ mod libsvm;
 mod logistic;
 pub mod networks;
 pub mod race;
+pub mod real;
 mod stepper;
 mod timing;
 

@@ -8,7 +8,7 @@ use burn_nystrom::MinimizerConfig;
 use faer::{Col, ColRef};
 
 use crate::dataset::Dataset;
-use crate::race::{Contest, Score};
+use crate::race::{Contest, Score, Task};
 
 /// The relative gap to which the optimum must be proven.
 const CERTAINTY: f64 = 1e-9;
@@ -82,14 +82,9 @@ fn margins(data: &Dataset, weights: ColRef<'_, f64>) -> Col<f64> {
     data.labels().as_diagonal() * (data.matrix() * weights)
 }
 
-impl Contest for Logistic<'_> {
+impl Task for Logistic<'_> {
     type Model = Linear;
     type Batch = Rows;
-
-    fn start(&self) -> Linear {
-        let config = LinearConfig::new(self.train.shape()[1], 1).with_bias(false);
-        config.with_initializer(Initializer::Zeros).init(&self.rows.0.device())
-    }
 
     fn data(&self) -> &Rows {
         &self.rows
@@ -107,6 +102,13 @@ impl Contest for Logistic<'_> {
             let penalty = model.weight.val().square().sum() * half_penalty;
             penalty - log_sigmoid(model.forward(features) * labels).mean()
         }
+    }
+}
+
+impl Contest for Logistic<'_> {
+    fn start(&self) -> Linear {
+        let config = LinearConfig::new(self.train.shape()[1], 1).with_bias(false);
+        config.with_initializer(Initializer::Zeros).init(&self.rows.0.device())
     }
 
     fn score(&self, weights: &Tensor<1>) -> anyhow::Result<Score> {

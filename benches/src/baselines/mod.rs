@@ -1,6 +1,7 @@
-//! The full-batch methods that ours are compared with, for any model, batch and loss.
+//! The methods that ours are compared with, for any model, batch and loss.
 
 mod lbfgs;
+mod muon;
 mod newton;
 
 use std::ops::ControlFlow;
@@ -10,6 +11,8 @@ use burn::tensor::Tensor;
 use burn_curvature::{Batch, Objective};
 use burn_nystrom::{DampingConfig, MinimizerConfig, Probes, SketchConfig, SketchSize, Step};
 use serde::{Deserialize, Serialize};
+
+pub use muon::muon;
 
 /// Where an optimizer stands after a step.
 #[derive(Clone, Debug)]

@@ -1,77 +1,103 @@
-//! The one network that learns all the problems, and its batch.
+//! The one network that learns all the problems.
 
+use burn::module::{ModuleVisitor, Param, ParamId};
 use burn::nn::loss::{CrossEntropyLossConfig, MseLoss, Reduction};
-use burn::nn::{Linear, conv::Conv2d};
 use burn::prelude::*;
-use burn::tensor::{activation::relu, module::max_pool2d, ops::MaxPoolOptions};
+use burn_curvature::Batch;
 
-/// Rows of inputs, with labels for a classifier or values for a regression.
-#[derive(Clone, Debug)]
-pub struct Samples {
-    pub(super) inputs: Tensor<2>,
-    pub(super) labels: Option<Tensor<1, Int>>,
-    pub(super) values: Option<Tensor<2>>,
-}
+use super::layer::{Layer, Shape};
+use super::samples::Samples;
 
-burn_curvature::batch!(Samples { inputs, labels, values });
+/// The rows that are judged at a time.
+const CHUNK: usize = 500;
 
-impl Samples {
-    /// The rows at `indices`.
-    pub fn select(&self, indices: &[i64]) -> Self {
-        let indices = Tensor::<1, Int>::from_data(indices, &self.inputs.device());
-        Self {
-            inputs: self.inputs.clone().select(0, indices.clone()),
-            labels: self.labels.clone().map(|labels| labels.select(0, indices.clone())),
-            values: self.values.clone().map(|values| values.select(0, indices)),
-        }
-    }
-}
-
-/// Convolutions with ReLU and pooling, if any, then linear layers.
+/// A stack of layers.
 #[derive(Module, Debug)]
 pub struct Network {
-    pub(super) convolutions: Vec<Conv2d>,
-    pub(super) layers: Vec<Linear>,
-    pub(super) smooth: bool,
+    layers: Vec<Layer>,
+}
+
+/// How well a network does on some rows.
+#[derive(Clone, Copy, Debug)]
+pub struct Verdict {
+    /// The mean loss; infinite if it is not a number.
+    pub loss: f64,
+    /// The share of right labels, if there are labels.
+    pub accuracy: Option<f64>,
 }
 
 impl Network {
+    /// A network on the device of `samples`, whose weights `seed` decides.
+    pub fn new(shapes: &[Shape], samples: &Samples, seed: u64) -> Self {
+        let device = samples.inputs.device();
+        device.seed(seed);
+        let network = Self { layers: shapes.iter().map(|shape| shape.init(&device)).collect() };
+        // Burn draws a layer's weights at its first use, which must come while the seed holds.
+        network.visit(&mut Matrices::default());
+        network
+    }
+
     /// The logits or predicted values.
-    pub fn forward(&self, mut rows: Tensor<2>) -> Tensor<2> {
-        if !self.convolutions.is_empty() {
-            let [count, pixels] = rows.dims();
-            let mut images = rows.reshape([count, 1, pixels.isqrt(), pixels.isqrt()]);
-            for convolution in &self.convolutions {
-                let features = relu(convolution.forward(images));
-                images = max_pool2d(features, MaxPoolOptions::new([2, 2]));
-            }
-            rows = images.flatten(1, 3);
-        }
-        let (last, hidden) = self.layers.split_last().expect("every network has a layer");
-        for layer in hidden {
-            rows = layer.forward(rows);
-            rows = if self.smooth { rows.tanh() } else { relu(rows) };
-        }
-        last.forward(rows)
+    pub fn forward(&self, inputs: Tensor<2>) -> Tensor<2> {
+        self.layers.iter().fold(inputs, |input, layer| layer.forward(input))
     }
 
     /// The mean cross-entropy or squared error.
     pub fn loss(&self, samples: Samples) -> Tensor<1> {
-        let output = self.forward(samples.inputs);
-        match (samples.labels, samples.values) {
-            (Some(labels), _) => {
-                CrossEntropyLossConfig::new().init(&output.device()).forward(output, labels)
-            }
-            (_, values) => {
-                MseLoss.forward(output, values.expect("rows have targets"), Reduction::Mean)
-            }
-        }
+        criterion(self.forward(samples.inputs.clone()), samples)
     }
 
-    /// The share of right labels; `None` for a regression.
-    pub fn accuracy(&self, samples: Samples) -> Option<f64> {
-        let labels = samples.labels?;
-        let guesses = self.forward(samples.inputs).argmax(1).squeeze_dim(1);
-        Some(guesses.equal(labels).float().mean().into_scalar())
+    /// Judges the network in evaluation mode on `count` evenly spaced rows of `samples`.
+    ///
+    /// # Errors
+    /// If the device fails.
+    pub fn judge(&self, samples: &Samples, count: usize) -> anyhow::Result<Verdict> {
+        let indices: Vec<i64> =
+            (0..count).map(|row| (row * samples.rows() / count) as i64).collect();
+        let (network, mut loss, mut accuracy) = (self.valid(), 0.0, None);
+        for indices in indices.chunks(CHUNK) {
+            let (chunk, share) =
+                (samples.select(indices).plain(), indices.len() as f64 / count as f64);
+            let output = network.forward(chunk.inputs.clone());
+            if let Some(labels) = &chunk.labels {
+                let right = output.clone().argmax(1).reshape(labels.dims()).equal(labels.clone());
+                *accuracy.get_or_insert(0.0) +=
+                    share * right.float().mean().try_into_scalar::<f64>()?;
+            }
+            loss += share * criterion(output, chunk).try_into_scalar::<f64>()?;
+        }
+        Ok(Verdict { loss: if loss.is_nan() { f64::INFINITY } else { loss }, accuracy })
+    }
+
+    /// The weight matrices and kernels that are neither an embedding nor the last layer's.
+    pub fn hidden_matrices(&self) -> Vec<ParamId> {
+        let mut matrices = Matrices::default();
+        for layer in &self.layers[..self.layers.len() - 1] {
+            if !matches!(layer, Layer::Embedding(_) | Layer::Positions(_)) {
+                layer.visit(&mut matrices);
+            }
+        }
+        matrices.0
+    }
+}
+
+fn criterion(output: Tensor<2>, Samples { inputs, labels, values }: Samples) -> Tensor<1> {
+    match labels {
+        Some(labels) => CrossEntropyLossConfig::new()
+            .init(&output.device())
+            .forward(output, labels.flatten(0, 1)),
+        None => MseLoss.forward(output, values.unwrap_or(inputs), Reduction::Mean),
+    }
+}
+
+/// Draws the weights that it visits, and lists those with two axes or more.
+#[derive(Default)]
+struct Matrices(Vec<ParamId>);
+
+impl ModuleVisitor for Matrices {
+    fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+        if param.val().rank() > 1 {
+            self.0.push(param.id);
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use clap::ValueEnum;
 
+use super::Rule;
 use super::settings::{Descent, Settings};
 use crate::baselines::Baseline;
 
@@ -36,12 +37,46 @@ pub enum Entrant {
     Rsn,
     /// Newton Sketch by row sampling, the better of 5% and 25% of the rows.
     NewtonSketch,
+    /// On mini-batches: `LayerNystromConfig`, with its rate tuned.
+    LayerNystrom,
+    /// On mini-batches: the same with its sketches off.
+    LayerNoSketch,
+    /// On mini-batches: `NystromConfig`, with its rate tuned.
+    ExactNystrom,
+    /// On mini-batches: Burn's Muon, tuned.
+    Muon,
 }
 
 impl Entrant {
     /// Those that race unless others are named.
-    pub const DEFAULT: [Self; 5] =
-        [Self::Nystrom, Self::NoSketch, Self::Lbfgs, Self::Adam, Self::Sgd];
+    pub const DEFAULT: [Self; 8] = [
+        Self::Nystrom,
+        Self::NoSketch,
+        Self::Lbfgs,
+        Self::LayerNystrom,
+        Self::LayerNoSketch,
+        Self::Adam,
+        Self::Muon,
+        Self::Sgd,
+    ];
+
+    /// Whether it can enter a full-batch race.
+    pub fn races_full_batch(self) -> bool {
+        !self.candidates(1).is_empty()
+    }
+
+    /// The rule from which its tuning starts, if it can enter a mini-batch race.
+    pub fn rule(self) -> Option<Rule> {
+        match self {
+            Self::LayerNystrom => Some(Rule::LayerNystrom),
+            Self::LayerNoSketch => Some(Rule::LayerNoSketch),
+            Self::ExactNystrom => Some(Rule::ExactNystrom),
+            Self::Adam => Some(Rule::Adam { beta_2: 0.99, epsilon: 1e-8 }),
+            Self::Muon => Some(Rule::Muon { momentum: 0.9, boost: 1.0 }),
+            Self::Sgd => Some(Rule::Sgd),
+            _ => None,
+        }
+    }
 
     /// The settings to choose from on data with this many `rows`. Tuning moves their rates.
     pub(super) fn candidates(self, rows: usize) -> Vec<Settings> {
@@ -64,6 +99,9 @@ impl Entrant {
             Self::Newton => baselines(&[Baseline::Newton]),
             Self::Rsn => baselines(&[Baseline::SubspaceNewton(50)]),
             Self::NewtonSketch => baselines(&[0.05, 0.25].map(Baseline::NewtonSketch)),
+            Self::LayerNystrom | Self::LayerNoSketch | Self::ExactNystrom | Self::Muon => {
+                Vec::new()
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ use super::{Contest, Entrant, Goal, Report, Settings, Standing};
 use crate::dataset::Dataset;
 use crate::generated::Generator;
 use crate::logistic::Logistic;
-use crate::networks::{Problem, Suite, Task};
+use crate::networks::Problem;
 
 /// The rows of a network's data, and the epochs of the Adam run that sets its target.
 const NETWORK_ROWS: usize = 2048;
@@ -100,8 +100,8 @@ impl Lineup {
             Builtin::Rare => Generator { bias: -12.0, ..shape(40_000, 100, 0.9) },
             Builtin::Unscaled => Generator { decades: 3.0, ..shape(20_000, 100, 0.5) },
             Builtin::Large => shape(200_000, 2_000, 0.99),
-            Builtin::Regression => return Ok(vec![self.network(name, Task::Regression)?]),
-            Builtin::Cnn => return Ok(vec![self.network(name, Task::Cnn)?]),
+            Builtin::Regression => return Ok(vec![self.network(name, Problem::waves)?]),
+            Builtin::Cnn => return Ok(vec![self.network(name, Problem::patterns)?]),
         };
         let [train, test] = generator.generate()?;
         penalties
@@ -111,9 +111,8 @@ impl Lineup {
     }
 
     /// Races to the loss at which tuned Adam ends.
-    fn network(&self, name: String, task: Task) -> anyhow::Result<Report> {
-        let contest =
-            Problem::new(task, Suite::Report, NETWORK_ROWS, &self.device.clone().autodiff());
+    fn network(&self, name: String, make: fn(usize, &Device) -> Problem) -> anyhow::Result<Report> {
+        let contest = make(NETWORK_ROWS, &self.device.clone().autodiff());
         let epochs = NETWORK_EPOCHS.min(self.passes);
         let adam = self.best(&name, Entrant::Adam, &contest, Goal::Loss(0.0), epochs, None)?;
         self.race(name, &contest, Goal::Loss(adam.final_gap()), Some(adam))
@@ -129,7 +128,9 @@ impl Lineup {
         let sized = SKETCH_SHARES.map(|share| (Entrant::Ngd1, Some(Settings::Ngd1(Some(share)))));
         let field = match self.sketch_sizes {
             true => sized.to_vec(),
-            false => self.entrants.iter().map(|entrant| (*entrant, None)).collect(),
+            false => (self.entrants.iter().filter(|entrant| entrant.races_full_batch()))
+                .map(|entrant| (*entrant, None))
+                .collect(),
         };
         let mut runs = Vec::new();
         for (entrant, settings) in field {
@@ -162,13 +163,9 @@ impl Lineup {
         passes: usize,
         known: Option<Trace>,
     ) -> anyhow::Result<Trace> {
-        let earlier = self.tuned.iter().filter(|report| report.problem == name);
-        match earlier
-            .flat_map(|report| &report.runs)
-            .find(|run| run.optimizer == entrant.to_string())
-        {
-            Some(run) => {
-                Trace::record(contest, goal, run.configuration, (passes as f64, f64::INFINITY))
+        match Report::settings(&self.tuned, name, entrant) {
+            Some(settings) => {
+                Trace::record(contest, goal, settings, (passes as f64, f64::INFINITY))
             }
             None => {
                 let candidates = entrant.candidates(contest.data().rows());

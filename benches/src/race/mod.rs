@@ -2,36 +2,30 @@
 
 mod clock;
 mod entrant;
+mod grid;
 mod lineup;
+mod mini_batch;
 mod network;
 mod report;
+mod schedule;
 mod settings;
+mod training;
 mod tuning;
 
-use burn::module::Module;
 use burn::tensor::Tensor;
-use burn_curvature::Batch;
 
 pub use entrant::Entrant;
 pub use lineup::{Builtin, Lineup};
-pub use report::{Report, Standing};
+pub use mini_batch::{MiniBatchRace, MiniBatchTable, Overview};
+pub use report::{Report, Standing, Swap};
+pub use schedule::{Rule, Schedule};
 pub use settings::Settings;
+pub use training::{Task, Training};
 
-/// A problem that optimizers can be raced on.
-pub trait Contest {
-    /// What is trained.
-    type Model: Module + 'static;
-    /// Some rows of the data.
-    type Batch: Batch + Send + 'static;
-
+/// A problem on which optimizers are raced from one start, and judged by their flat weights.
+pub trait Contest: Task {
     /// The initial model, the same at every call.
     fn start(&self) -> Self::Model;
-    /// All the training rows.
-    fn data(&self) -> &Self::Batch;
-    /// The training rows with these indices.
-    fn select(&self, rows: &[i64]) -> Self::Batch;
-    /// The loss that the entrants see.
-    fn loss(&self) -> impl Fn(&Self::Model, Self::Batch) -> Tensor<1> + Copy + Send + 'static;
     /// Judges flat weights, off the clock.
     ///
     /// # Errors

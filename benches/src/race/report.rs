@@ -10,7 +10,8 @@ use support::{LinePlot, Table, write_json};
 use super::clock::{Checkpoint, Trace};
 use super::{Entrant, Goal, Settings};
 
-const VERSION: u32 = 1;
+/// Version 2 added the mini-batch races. A report of version 1 is one of version 2 as it stands.
+const VERSION: u32 = 2;
 
 /// One race.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,6 +26,24 @@ pub struct Report {
     pub target: Option<f64>,
     /// Each entrant's best run.
     pub runs: Vec<Standing>,
+    /// In a mini-batch race, the runs without tuning, if they were asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untuned: Vec<Swap>,
+}
+
+/// One optimizer's runs at a rate that was not chosen for it. Each figure is the median of the seeds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Swap {
+    /// `adam` or `layer-nystrom`.
+    pub optimizer: String,
+    /// Whether the rate is a constant 10⁻³; otherwise it is tuned Adam's schedule.
+    pub constant_rate: bool,
+    /// The last loss on the training rows; `None` if the runs diverged.
+    pub training_loss: Option<f64>,
+    /// The best validation accuracy, if there are labels.
+    pub accuracy: Option<f64>,
+    /// The highest of the seeds' accuracies less the lowest.
+    pub accuracy_range: Option<f64>,
 }
 
 /// One entrant's best run. A time is `None` if the run never got there.
@@ -46,7 +65,7 @@ pub struct Standing {
     pub seconds_to_target: Option<f64>,
     /// The same in the first run of an untuned entrant, in which a GPU compiles its kernels.
     pub first_run_seconds: Option<f64>,
-    /// The gradients of the whole data that the run took.
+    /// The gradients of the whole data that the run took; in a mini-batch race, its steps.
     pub gradients: f64,
     /// The curvature products that it took.
     pub products: usize,
@@ -55,10 +74,28 @@ pub struct Standing {
     /// The last share of test rows classed wrongly.
     pub test_error: Option<f64>,
     #[serde(skip)]
-    checkpoints: Vec<Checkpoint>,
+    pub(super) checkpoints: Vec<Checkpoint>,
 }
 
 impl Standing {
+    /// An entrant that has yet to run.
+    pub(super) fn entered(entrant: Entrant, settings: Settings) -> Self {
+        Self {
+            optimizer: entrant.to_string(),
+            settings: settings.to_string(),
+            configuration: settings,
+            seconds_to_coarse: None,
+            seconds_to_fine: None,
+            seconds_to_target: None,
+            first_run_seconds: None,
+            gradients: 0.0,
+            products: 0,
+            final_gap: None,
+            test_error: None,
+            checkpoints: Vec::new(),
+        }
+    }
+
     pub(super) fn new(
         entrant: Entrant,
         trace: Trace,
@@ -69,9 +106,6 @@ impl Standing {
         let has_optimum = matches!(goal, Goal::Optimum(_));
         let last = trace.checkpoints.last();
         Self {
-            optimizer: entrant.to_string(),
-            settings: trace.settings.to_string(),
-            configuration: trace.settings,
             seconds_to_coarse: coarse.filter(|_| has_optimum),
             seconds_to_fine: fine.filter(|_| has_optimum),
             seconds_to_target: fine,
@@ -81,6 +115,7 @@ impl Standing {
             final_gap: Some(trace.final_gap()).filter(|gap| gap.is_finite()),
             test_error: last.and_then(|last| last.test_error),
             checkpoints: trace.checkpoints,
+            ..Self::entered(entrant, trace.settings)
         }
     }
 }
@@ -91,7 +126,22 @@ impl Report {
             Goal::Optimum(optimum) => (Some(optimum), None),
             Goal::Loss(loss) => (None, Some(loss)),
         };
-        Self { version: VERSION, problem, optimum, target, runs }
+        Self { version: VERSION, problem, optimum, target, runs, untuned: Vec::new() }
+    }
+
+    /// The settings of `entrant` in the first of `reports` that has it race on `problem`.
+    pub(super) fn settings(reports: &[Self], problem: &str, entrant: Entrant) -> Option<Settings> {
+        let mut reports = reports.iter().filter(|report| report.problem == problem);
+        Some(reports.find_map(|report| report.standing(entrant))?.configuration)
+    }
+
+    pub(super) fn standing(&self, entrant: Entrant) -> Option<&Standing> {
+        self.runs.iter().find(|run| run.optimizer == entrant.to_string())
+    }
+
+    /// The mini-batch races that the manual reports, with their tuned schedules.
+    pub fn stored() -> Vec<Self> {
+        Self::parse(include_bytes!("../../tuned.json")).expect("the stored reports are valid")
     }
 
     /// Writes one report as a JSON object, or several as an array of them.
@@ -110,16 +160,18 @@ impl Report {
     /// # Errors
     /// If the file cannot be read or holds anything else.
     pub fn load(path: &Path) -> anyhow::Result<Vec<Self>> {
-        let read = || {
-            let reports: Vec<Self> =
-                serde_json::from_value(match serde_json::from_slice(&fs::read(path)?)? {
-                    Value::Array(reports) => reports.into(),
-                    report => vec![report].into(),
-                })?;
-            ensure!(reports.iter().all(|it| it.version == VERSION), "its version is not {VERSION}");
-            Ok(reports)
-        };
+        let read = || Self::parse(&fs::read(path)?);
         read().with_context(|| format!("cannot read the report {}", path.display()))
+    }
+
+    fn parse(json: &[u8]) -> anyhow::Result<Vec<Self>> {
+        let reports: Vec<Self> = serde_json::from_value(match serde_json::from_slice(json)? {
+            Value::Array(reports) => reports.into(),
+            report => vec![report].into(),
+        })?;
+        let known = |report: &Self| (1..=VERSION).contains(&report.version);
+        ensure!(reports.iter().all(known), "this build reads versions 1 to {VERSION}");
+        Ok(reports)
     }
 
     /// Writes `gap.svg` into `folder`, and `test-error.svg` if there are test sets, with a panel for

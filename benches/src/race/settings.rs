@@ -1,14 +1,14 @@
 //! An optimizer with all its settings, ready to run on any contest.
 
-use std::fmt;
+use std::{fmt, ops::ControlFlow};
 
 use burn::module::ParamGroup;
 use burn_curvature::{Batch, Parameters};
-use burn_nystrom::{Error, MinimizerConfig, NystromConfig, Probes, SketchConfig, SketchSize};
-use rand::{SeedableRng, rngs::ChaCha8Rng, seq::SliceRandom};
+use burn_nystrom::{MinimizerConfig, NystromConfig, Probes, SketchConfig, SketchSize};
 use serde::{Deserialize, Serialize};
 
-use super::Contest;
+use super::training::epoch;
+use super::{Contest, Schedule, Training};
 use crate::Stepper;
 use crate::baselines::{self, Baseline, Observer, Progress};
 
@@ -34,6 +34,8 @@ pub enum Settings {
     Sgd(Descent),
     /// One of the full-batch baselines.
     Baseline(Baseline),
+    /// An entrant of a mini-batch race.
+    Scheduled(Schedule),
 }
 
 /// The rate and the batches of an optimizer without a line search.
@@ -74,7 +76,7 @@ impl Settings {
             Self::Ngd1(Some(share)) => sized(MinimizerConfig::ngd1(), SketchSize::Fraction(share)),
             Self::Ngd2 => MinimizerConfig::ngd2(),
             Self::Nsgd(descent) => {
-                let epoch = descent.batches(contest.data().rows());
+                let epoch = epoch(contest.data().rows(), descent.batch);
                 let stepper = Stepper::nystrom(&NystromConfig::nsgd().with_refresh_interval(epoch));
                 return descent.run(contest, model, stepper, observer);
             }
@@ -83,56 +85,35 @@ impl Settings {
             Self::Baseline(baseline) => {
                 return baseline.minimize(model, contest.data(), loss, observer).map(drop);
             }
+            Self::Scheduled(_) => anyhow::bail!("these settings are for a mini-batch race"),
         };
         baselines::minimize(&config, model, contest.data(), loss, observer).map(drop)
     }
 }
 
 impl Descent {
-    fn batches(self, rows: usize) -> usize {
-        self.batch.map_or(1, |size| rows.div_ceil(size.max(1)))
-    }
-
     fn run<C: Contest>(
         self,
         contest: &C,
-        mut model: C::Model,
-        mut stepper: Stepper,
+        model: C::Model,
+        stepper: Stepper,
         observer: Observer<'_>,
     ) -> anyhow::Result<()> {
         let parameters = Parameters::of(&model, &ParamGroup::all())?;
-        let mut random = ChaCha8Rng::seed_from_u64(0);
-        let mut order: Vec<i64> = (0..contest.data().rows() as i64).collect();
-        let mut products = 0;
-        for epoch in 0..self.epochs {
-            let batches = self.batches(order.len());
-            if self.batch.is_some() {
-                order.shuffle(&mut random);
+        let (Self { rate, batch, epochs }, mut products) = (self, 0);
+        let epoch = epoch(contest.data().rows(), batch);
+        let steps = epochs * epoch;
+        let rate = |step| batch.map_or(rate, |_| rate * (1.0 - step as f64 / steps as f64));
+        let training = Training { steps, rate, batch, seed: 0 };
+        let trained = training.run(contest, model, stepper, |steps, model, stepper| {
+            products += stepper.products()?;
+            if steps % epoch != 0 {
+                return Ok(ControlFlow::Continue(()));
             }
-            for index in 0..batches {
-                let (rate, batch) = if self.batch.is_some() {
-                    // Batches of one size, since a short last one would give its rows more weight.
-                    let rows = index * order.len() / batches..(index + 1) * order.len() / batches;
-                    let spent = (epoch * batches + index) as f64 / (self.epochs * batches) as f64;
-                    (self.rate * (1.0 - spent), contest.select(&order[rows]))
-                } else {
-                    (self.rate, contest.data().clone())
-                };
-                model = match stepper.step(rate, model, batch, contest.loss()) {
-                    // At too high a rate NSGD diverges and refuses to go on.
-                    Err(Error::NotFinite(_)) => return Ok(()),
-                    stepped => stepped?,
-                };
-                products += stepper.products()?;
-            }
-            let (weights, passes) = (parameters.read(&model), epoch as f64 + 1.0);
-            let progress =
-                Progress { weights, loss: f64::NAN, gradients: passes, products, passes };
-            if observer(progress).is_break() {
-                break;
-            }
-        }
-        Ok(())
+            let (weights, passes) = (parameters.read(model), (steps / epoch) as f64);
+            Ok(observer(Progress { weights, loss: f64::NAN, gradients: passes, products, passes }))
+        });
+        trained.map(drop)
     }
 }
 
@@ -155,6 +136,7 @@ impl fmt::Display for Settings {
                 write!(f, "at least {:.0}% of the rows", 100.0 * share)
             }
             Self::Baseline(Baseline::Lbfgs(pairs)) => write!(f, "{pairs} pairs"),
+            Self::Scheduled(schedule) => schedule.fmt(f),
         }
     }
 }

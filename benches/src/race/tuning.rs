@@ -5,12 +5,10 @@ use std::time::Instant;
 use anyhow::Context;
 
 use super::clock::Trace;
-use super::{Contest, Goal, Settings};
+use super::{Contest, Goal, Settings, grid};
 
 /// The lengths of the short rounds that come before the full-length one.
 const ROUNDS: [usize; 2] = [20, 200];
-/// The ratio of neighbouring rates on the grid, which has no edge.
-const GRID: f64 = 2.0;
 
 /// A search for the fastest run.
 pub(super) struct Tuner<'a, C> {
@@ -64,7 +62,7 @@ impl<'a, C: Contest> Tuner<'a, C> {
         let mut epochs = (0.9 * last.passes * fastest / last.seconds) as usize;
         while epochs > 0 && settings.descent().is_some_and(|descent| descent.batch.is_some()) {
             let trace = self.climb(settings, epochs.min(self.passes), None)?;
-            if self.rank(&trace).0.is_infinite() {
+            if rank(self.goal, &trace).0.is_infinite() {
                 break;
             }
             (settings, epochs) = (trace.settings, epochs * 2 / 3);
@@ -81,24 +79,12 @@ impl<'a, C: Contest> Tuner<'a, C> {
     ) -> anyhow::Result<Trace> {
         let Some(descent) = settings.descent() else { return self.run(settings, epochs) };
         descent.epochs = epochs;
-        let mut best = self.run(settings, epochs)?;
-        for factor in [GRID, GRID.recip()] {
-            let mut next = settings;
-            while let Some(descent) = next.descent().filter(|_| self.may_go_on(deadline)) {
-                descent.rate *= factor;
-                // From a rate that diverges, go down until one does not.
-                let lost = factor < 1.0 && descent.rate > 1e-12 && best.final_gap().is_infinite();
-                let trace = self.run(next, epochs)?;
-                if self.rank(&trace) >= self.rank(&best) && !lost {
-                    break;
-                }
-                best = trace;
-            }
-            if best.settings != settings {
-                break;
-            }
-        }
-        Ok(best)
+        let (goal, first) = (self.goal, (descent.rate, self.run(settings, epochs)?));
+        let run = |rate| {
+            settings.descent().into_iter().for_each(|descent| descent.rate = rate);
+            self.may_go_on(deadline).then(|| self.run(settings, epochs)).transpose()
+        };
+        grid::climb(first, run, |trace| rank(goal, trace))
     }
 
     /// Abandons the run once it is slower than one that finished.
@@ -116,16 +102,16 @@ impl<'a, C: Contest> Tuner<'a, C> {
 
     /// The leader's time to the finish.
     fn fastest(&self) -> f64 {
-        self.leader().map_or(f64::INFINITY, |leader| self.rank(leader).0)
+        self.leader().map_or(f64::INFINITY, |leader| rank(self.goal, leader).0)
     }
 
     fn leader(&self) -> Option<&Trace> {
-        self.runs.iter().reduce(|a, b| if self.rank(b) < self.rank(a) { b } else { a })
+        self.runs.iter().reduce(|a, b| if rank(self.goal, b) < rank(self.goal, a) { b } else { a })
     }
+}
 
-    /// The time to the finish, and among those that do not finish, the last gap.
-    fn rank(&self, trace: &Trace) -> (f64, f64) {
-        let finish = trace.reaching(self.goal.marks()[1]);
-        (finish.map_or(f64::INFINITY, |finish| finish.seconds), trace.final_gap())
-    }
+/// The time to the finish, and among those that do not finish, the last gap.
+fn rank(goal: Goal, trace: &Trace) -> (f64, f64) {
+    let finish = trace.reaching(goal.marks()[1]);
+    (finish.map_or(f64::INFINITY, |finish| finish.seconds), trace.final_gap())
 }

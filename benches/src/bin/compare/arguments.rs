@@ -1,0 +1,150 @@
+//! The command line, and the races that it chooses.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use benches::networks::Workload;
+use benches::race::{Builtin, Entrant};
+use benches::real::{Files, HOST};
+use clap::{Parser, ValueEnum, builder::RangedU64ValueParser};
+use support::{Backend, Cache, hardware_gpu};
+
+const MINI: &str = "Mini-batch races";
+
+/// Races optimizers to a given loss.
+///
+/// With no file or problem named, it races on mini-batches of real data, to the validation loss at
+/// which tuned Adam ends, and then on generated full-batch problems.
+///
+/// On a FILE it minimizes mean log(1 + exp(-y x'w)) + (l2/2)|w|^2 from w = 0, to a relative gap of
+/// 1e-6. Features are standardised and a column of ones is appended.
+#[derive(Parser)]
+pub struct Arguments {
+    /// Training data with two classes, in LIBSVM text form.
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Test data, to report the test error: one for each FILE.
+    #[arg(long, value_name = "FILE", requires = "files")]
+    pub test: Vec<PathBuf>,
+    /// The penalty, or several.
+    #[arg(long, value_delimiter = ',', default_value = "1e-3", allow_negative_numbers = true)]
+    pub l2: Vec<f64>,
+    /// Leave the features of the files as they are.
+    #[arg(long, requires = "files")]
+    pub raw: bool,
+    /// The generated problems to race [default: all that suit the back end]
+    #[arg(long, value_delimiter = ',', conflicts_with = "files")]
+    pub problem: Vec<Builtin>,
+    /// Race on the generated problems only.
+    #[arg(long, conflicts_with_all = ["files", "problem", "mini_batch", "workload"])]
+    pub full_batch: bool,
+    /// The entrants. Each takes part in the kinds of race that it suits.
+    #[arg(long, value_delimiter = ',', default_values_t = Entrant::DEFAULT)]
+    pub optimizer: Vec<Entrant>,
+    /// Race NGD1 with 1% to 20% of the Hessian's columns.
+    #[arg(long, conflicts_with_all = ["optimizer", "mini_batch", "workload"])]
+    pub sketch_sizes: bool,
+    /// Where to compute.
+    #[arg(long, default_value_t = Backend::Cpu)]
+    pub backend: Backend,
+    /// The most passes over the data.
+    #[arg(long, default_value_t = 3000, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    pub passes: usize,
+    /// The most timed repeats; they stop after two seconds in all.
+    #[arg(long, default_value_t = 9)]
+    pub repeats: usize,
+    /// After this long, an entrant that has yet to finish tries no further rate at full length.
+    #[arg(long, default_value_t = 15.0)]
+    pub tuning_seconds: f64,
+    /// Take the settings from an earlier JSON report instead of tuning again.
+    #[arg(long, value_name = "JSON")]
+    pub tuned: Vec<PathBuf>,
+    /// Write the results as JSON: an object for one race, an array for several.
+    #[arg(long, value_name = "OUT")]
+    pub json: Option<PathBuf>,
+    /// The folder for the plots.
+    #[arg(long, value_name = "DIR", default_value = "target/compare")]
+    pub plots: PathBuf,
+
+    /// Race on the seven workloads of real data only.
+    #[arg(long, conflicts_with_all = ["files", "problem", "workload"], help_heading = MINI)]
+    pub mini_batch: bool,
+    /// The workloads to race.
+    #[arg(long, value_delimiter = ',', conflicts_with = "files", help_heading = MINI)]
+    pub workload: Vec<Workload>,
+    /// Tune every entrant again, which takes several times as long as the race.
+    #[arg(long, help_heading = MINI)]
+    pub retune: bool,
+    /// The steps of the Adam run that sets the target. Any but a workload's own are tuned for.
+    #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..=10_000_000), help_heading = MINI)]
+    pub steps: Option<usize>,
+    /// Also compare `layer-nystrom` with Adam at Adam's best rate, and at a constant 1e-3.
+    #[arg(long, help_heading = MINI)]
+    pub untuned: bool,
+    /// Folders in which to look for the data before downloading it.
+    #[arg(long, value_name = "DIR", help_heading = MINI)]
+    pub data: Vec<PathBuf>,
+    /// Make no request; use only named or cached files.
+    #[arg(long, help_heading = MINI)]
+    pub offline: bool,
+    /// Where downloads are kept. Without it, burn-nystrom in your cache folder.
+    #[arg(long, env = "BURN_NYSTROM_CACHE", value_name = "DIR", help_heading = MINI)]
+    pub cache: Option<PathBuf>,
+    /// GitHub's raw files, or a mirror of them.
+    #[arg(long, value_name = "URL", default_value = HOST, help_heading = MINI)]
+    pub data_url: String,
+}
+
+impl Arguments {
+    /// Refuses what clap cannot.
+    pub fn check(&self) -> Result<()> {
+        let Self { files, test, l2, .. } = self;
+        ensure!(test.is_empty() || test.len() == files.len(), "give `--test` once for each FILE");
+        ensure!(l2.iter().all(|l2| *l2 > 0.0 && l2.is_finite()), "`--l2` must be positive");
+        let full_batch = !(files.is_empty() && self.problems().is_empty());
+        let mini_batch = !self.workloads().is_empty();
+        let is_named = self.optimizer != Entrant::DEFAULT;
+        for entrant in self.optimizer.iter().filter(|_| is_named) {
+            let (suits, kind) = match (entrant.races_full_batch(), entrant.rule()) {
+                (true, None) => (full_batch, "on full batches: name a FILE or a `--problem`"),
+                (false, _) => (mini_batch, "on mini-batches: name a `--workload`"),
+                _ => continue,
+            };
+            ensure!(suits, "`{entrant}` races only {kind}");
+        }
+        Ok(())
+    }
+
+    /// Whether nothing narrows the choice of races.
+    pub fn races_everything(&self) -> bool {
+        let named = !(self.files.is_empty() && self.problem.is_empty() && self.workload.is_empty());
+        !(named || self.mini_batch || self.full_batch || self.sketch_sizes)
+    }
+
+    /// The generated full-batch problems to race.
+    pub fn problems(&self) -> Vec<Builtin> {
+        let suits = self.optimizer.iter().any(|entrant| entrant.races_full_batch());
+        let study = self.sketch_sizes && self.files.is_empty() && self.problem.is_empty();
+        if !(self.full_batch || study || self.races_everything() && suits) {
+            return self.problem.clone();
+        }
+        let on_gpu = self.backend == Backend::Wgpu && hardware_gpu().is_some();
+        let all = Builtin::value_variants().iter().copied();
+        all.filter(|problem| on_gpu || *problem != Builtin::Large).collect()
+    }
+
+    /// The mini-batch workloads to race.
+    pub fn workloads(&self) -> Vec<Workload> {
+        let suits = self.optimizer.iter().any(|entrant| entrant.rule().is_some());
+        match self.mini_batch || self.races_everything() && suits {
+            true => Workload::real().collect(),
+            false => self.workload.clone(),
+        }
+    }
+
+    /// Where the workloads' data comes from.
+    pub fn files(&self) -> Files {
+        let cache = Cache::new(self.cache.as_deref(), &self.plots, self.offline);
+        Files { folders: self.data.clone(), cache, host: self.data_url.clone() }
+    }
+}

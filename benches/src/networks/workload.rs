@@ -1,0 +1,107 @@
+//! The networks of the mini-batch race. None of them was used to choose a constant of ours.
+
+use std::fmt;
+
+use anyhow::Result;
+use burn::tensor::Device;
+use clap::ValueEnum;
+
+use super::Shape::{Embedding, Linear, Lstm, Normalised, Positions, Relu, Tanh, Transformer};
+use super::{CLASSES, Problem, Samples, dense};
+use crate::real::{self, CHARACTERS, Files, WORDS};
+
+/// The characters in a row of text.
+const LINE: usize = 32;
+
+/// A network, its data and its batch size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Workload {
+    /// Fashion-MNIST, 784-300-100-10.
+    Mlp,
+    /// Fashion-MNIST, 784-128-32-128-784.
+    Autoencoder,
+    /// Fashion-MNIST, three convolutions with BatchNorm.
+    Cnn,
+    /// Covertype in its raw units, 54-128-128-128-7.
+    Tabular,
+    /// Shakespeare's next character, by an LSTM.
+    Lstm,
+    /// The same by a transformer of two layers.
+    Transformer,
+    /// Shakespeare's next word from three, with an embedding of 3,000 words.
+    Words,
+    /// A generated smooth function without noise, 3-48-48-1. Raced only when named.
+    Waves,
+}
+
+impl Workload {
+    /// Those on real data.
+    pub fn real() -> impl Iterator<Item = Self> {
+        Self::value_variants().iter().copied().filter(|workload| *workload != Self::Waves)
+    }
+
+    /// The rows in a batch, and the steps of the Adam run that sets the target.
+    pub fn batch_and_steps(self) -> (usize, usize) {
+        match self {
+            Self::Mlp => (128, 3000),
+            Self::Autoencoder => (128, 2000),
+            Self::Cnn => (64, 1000),
+            Self::Tabular => (256, 6000),
+            Self::Lstm => (24, 700),
+            Self::Transformer => (16, 700),
+            Self::Words => (256, 800),
+            Self::Waves => (128, 2000),
+        }
+    }
+
+    /// The data on `device`, and the layers.
+    ///
+    /// # Errors
+    /// If a file cannot be had, or is not the expected one.
+    pub fn load(self, files: &Files, device: &Device) -> Result<Problem> {
+        let ([train, test], shapes) = match self {
+            Self::Mlp => (real::fashion(files, device)?, dense(&[784, 300, 100, CLASSES], Relu)),
+            Self::Autoencoder => (
+                real::fashion(files, device)?.map(|rows| Samples { labels: None, ..rows }),
+                dense(&[784, 128, 32, 128, 784], Tanh),
+            ),
+            Self::Cnn => (
+                real::fashion(files, device)?,
+                vec![
+                    Normalised([1, 16], 2),
+                    Normalised([16, 32], 2),
+                    Normalised([32, 48], 2),
+                    Linear(48 * 4 * 4, CLASSES),
+                ],
+            ),
+            Self::Tabular => {
+                (real::covertype(files, device)?, dense(&[54, 128, 128, 128, 7], Relu))
+            }
+            Self::Lstm => (
+                real::characters(files, LINE, device)?,
+                vec![Embedding(CHARACTERS, 32), Lstm(32, 96), Linear(96, CHARACTERS)],
+            ),
+            Self::Transformer => (
+                real::characters(files, LINE, device)?,
+                vec![
+                    Embedding(CHARACTERS, 64),
+                    Positions(LINE, 64),
+                    Transformer(2, 64),
+                    Linear(64, CHARACTERS),
+                ],
+            ),
+            Self::Words => (
+                real::words(files, 3, device)?,
+                [vec![Embedding(WORDS, 40)], dense(&[3 * 40, 128, WORDS], Tanh)].concat(),
+            ),
+            Self::Waves => return Ok(Problem::waves(8192, device)),
+        };
+        Ok(Problem { train, test, shapes })
+    }
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.to_possible_value().expect("no variant is skipped").get_name())
+    }
+}
