@@ -2,7 +2,7 @@
 
 use std::{env, f64::consts::LN_2, ops::ControlFlow, path::Path};
 
-use benches::race::{Contest, Task,  Task};
+use benches::race::{Contest, Task};
 use benches::{Dataset, Libsvm, Logistic};
 use burn::tensor::Device;
 use burn_nystrom::{MinimizerConfig, Step};

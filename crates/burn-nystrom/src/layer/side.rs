@@ -8,6 +8,8 @@ use crate::sketch::{self, Sketch};
 
 /// The damping ρ, as a share of the mean eigenvalue.
 const DAMPING: f64 = 1e-5;
+/// A sketch that leaves out less than this share of the trace has seen all there is.
+const NEGLIGIBLE: f64 = 1e-4;
 
 /// A sketch may always hold this many numbers. A larger one stays within
 const ALWAYS_AFFORDABLE: usize = 1 << 17;
@@ -90,10 +92,13 @@ impl<B: Block> Side<B> {
 
     fn from_sketch(sketch: &Sketch, trace: f64, kept: f64, place: Place<'_>, step: u64) -> Self {
         let (length, size, eigenvalues) = (place.length(), place.size(), sketch.eigenvalues());
-        // The directions outside the sketch count as having one eigenvalue, their mean.
-        let level = match length - sketch.rank() {
-            0 => eigenvalues[length - 1],
-            rest => (trace - eigenvalues.iter().sum::<f64>()).max(0.0) / rest as f64,
+        // The directions outside the sketch count as having one eigenvalue, their mean. Where no
+        // gradient has pointed, that would be 0, and whitening would blow rounding errors up into
+        // steps. Such directions count as the weakest one seen.
+        let rest = trace - eigenvalues.iter().sum::<f64>();
+        let level = match eigenvalues.last() {
+            Some(&least) if rest <= NEGLIGIBLE * trace => least,
+            _ => rest / (length - sketch.rank()).max(1) as f64,
         };
         let damping = DAMPING * trace / length as f64;
         let changes = sketch.root_changes(|value| (level + damping) / (value.max(level) + damping));

@@ -4,6 +4,7 @@ mod catalogue;
 mod full_batch_faults;
 mod full_batch_models;
 mod full_batch_reports;
+mod layer;
 mod minibatch;
 mod presets;
 mod sketch;

@@ -61,7 +61,7 @@ impl Batcher<u64, Rows> for Join {
     }
 }
 
-fn training<M>(directory: &Path, seeds: &[u64], batch_size: usize) -> SupervisedTraining<M>
+pub fn training<M>(directory: &Path, seeds: &[u64], batch_size: usize) -> SupervisedTraining<M>
 where
     M: LearnerModel
         + TrainStep<Input = Rows, Output = RegressionOutput>

@@ -4,7 +4,7 @@ mod adam;
 mod faults;
 mod formula;
 #[cfg(feature = "train")]
-mod learner;
+pub mod learner;
 mod models;
 mod state;
 
@@ -24,17 +24,17 @@ const RATE: f64 = 0.05;
 
 /// A 3-4-1 tanh network: 21 parameters.
 #[derive(Module, Debug)]
-struct Mlp {
+pub struct Mlp {
     hidden: Linear,
     head: Linear,
 }
 
 impl Mlp {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self::on(&device(), DType::F32)
     }
 
-    fn on(device: &Device, dtype: DType) -> Self {
+    pub fn on(device: &Device, dtype: DType) -> Self {
         Self { hidden: linear([3, 4], device, dtype), head: linear([4, 1], device, dtype) }
     }
 
@@ -42,13 +42,13 @@ impl Mlp {
         self.head.forward(self.hidden.forward(inputs).tanh())
     }
 
-    fn loss(&self, (inputs, targets): Rows) -> Tensor<1> {
+    pub fn loss(&self, (inputs, targets): Rows) -> Tensor<1> {
         squared_error(self.forward(inputs), targets)
     }
 }
 
 /// A layer whose weights depend on its shape alone, for tests run side by side on one generator.
-fn linear([inputs, outputs]: [usize; 2], device: &Device, dtype: DType) -> Linear {
+pub fn linear([inputs, outputs]: [usize; 2], device: &Device, dtype: DType) -> Linear {
     let draw = |rows, seed| tensor(&(gaussian(rows, outputs, seed) * 0.5), device, dtype);
     Linear {
         weight: Param::from_tensor(draw(inputs, 1)),
@@ -61,7 +61,7 @@ fn squared_error(outputs: Tensor<2>, targets: Tensor<2>) -> Tensor<1> {
 }
 
 /// Sixteen rows of y = sin(x₁ + x₂ + x₃), which `seed` decides.
-fn rows_on(seed: u64, device: &Device, dtype: DType) -> Rows {
+pub fn rows_on(seed: u64, device: &Device, dtype: DType) -> Rows {
     let inputs = tensor(&gaussian(16, 3, 100 + seed), device, dtype);
     (inputs.clone(), inputs.sum_dim(1).sin())
 }
@@ -106,7 +106,7 @@ fn train<M: Module + 'static>(
 }
 
 /// Every float of `model`, with frozen weights and running statistics.
-fn values(model: &impl Module) -> Col<f64> {
+pub fn values(model: &impl Module) -> Col<f64> {
     struct Collector(Vec<f64>);
     impl ModuleVisitor for Collector {
         fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
@@ -119,18 +119,18 @@ fn values(model: &impl Module) -> Col<f64> {
 }
 
 #[track_caller]
-fn assert_close(found: &impl Module, expected: &impl Module, tolerance: f64) {
+pub fn assert_close(found: &impl Module, expected: &impl Module, tolerance: f64) {
     let error = relative_error(&values(found), &values(expected));
     assert!(error <= tolerance, "the weights differ by {error:e}");
 }
 
 /// In a process that [`spawn`] started, the text that it was given.
-fn argument() -> Option<String> {
+pub fn argument() -> Option<String> {
     std::env::var("NYSTROM_TEST_ARGUMENT").ok()
 }
 
 /// Runs the current test again, alone in a new process that can find no Vulkan driver.
-fn spawn(argument: &str) {
+pub fn spawn(argument: &str) {
     let output = Command::new(std::env::current_exe().unwrap())
         .args([std::thread::current().name().unwrap(), "--exact"])
         .env("NYSTROM_TEST_ARGUMENT", argument)
