@@ -43,6 +43,10 @@ impl Value for Tensor<2> {
         self.mask_fill(negative, 0.0)
     }
 
+    fn flushed(self) -> Self {
+        self
+    }
+
     fn read(self) -> f64 {
         self.into_scalar()
     }

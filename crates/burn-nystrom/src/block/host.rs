@@ -215,6 +215,11 @@ impl Value for f32 {
         if sign < 0.0 { 0.0 } else { self }
     }
 
+    #[inline]
+    fn flushed(self) -> Self {
+        if self.abs() < 1e-24 { 0.0 } else { self }
+    }
+
     fn read(self) -> f64 {
         self.into()
     }

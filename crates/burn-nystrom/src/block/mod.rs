@@ -34,6 +34,8 @@ pub(crate) trait Value:
     fn finiteness(self) -> Self;
     /// Itself where `sign` is not negative, and 0 elsewhere, even in the place of a NaN.
     fn unless_negative(self, sign: Self) -> Self;
+    /// Itself, or 0 where it has all but decayed away. Many CPUs are slow on subnormal numbers.
+    fn flushed(self) -> Self;
     /// A single value as a number. Waits for the device.
     fn read(self) -> f64;
 }

@@ -118,12 +118,7 @@ impl LayerNystromConfig {
     /// With the message of [`validate`](Self::validate), if a setting is out of range.
     #[track_caller]
     pub fn init(&self) -> ModuleOptimizer {
-        let unclipped = LayerNystrom::new(self.checked().with_grad_clipping(None));
-        let optimizer = ModuleOptimizer::from(unclipped);
-        match &self.grad_clipping {
-            Some(clipping) => optimizer.with_grad_clipping(clipping.init()),
-            None => optimizer,
-        }
+        self.build().into()
     }
 
     /// The bare optimizer, for [`ModuleOptimizer::with_group`]. Unlike Burn's Adam, it keeps its
@@ -133,7 +128,10 @@ impl LayerNystromConfig {
     /// As [`init`](Self::init).
     #[track_caller]
     pub fn build(&self) -> LayerNystrom {
-        LayerNystrom::new(self.checked())
+        match self.validate() {
+            Ok(()) => LayerNystrom::new(self.clone()),
+            Err(error) => panic!("LayerNystromConfig: {error}"),
+        }
     }
 
     /// Checks the settings without a panic.
@@ -145,14 +143,6 @@ impl LayerNystromConfig {
         settings::check_moments([self.beta_1, self.beta_2], self.epsilon)?;
         settings::check_clipping(self.grad_clipping.as_ref())?;
         settings::check_decay(self.weight_decay.as_ref(), self.decoupled_weight_decay)
-    }
-
-    #[track_caller]
-    fn checked(&self) -> Self {
-        match self.validate() {
-            Ok(()) => self.clone(),
-            Err(error) => panic!("LayerNystromConfig: {error}"),
-        }
     }
 }
 

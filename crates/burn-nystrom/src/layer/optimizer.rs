@@ -25,7 +25,8 @@ use crate::{Error, Result};
 /// Adam's bias correction. The gain is the weights' root mean square at the first step over 0.3,
 /// kept between 1 and 4.
 ///
-/// A gradient that is not finite leaves its tensor and that tensor's state as they were.
+/// A gradient that is not finite leaves its tensor and that tensor's state as they were. Off the
+/// CPU, where nothing is read between refreshes, it still counts towards the next one.
 ///
 /// # Panics
 /// Burn's trait has no way to return an error. A step panics on a rate that is negative or not
@@ -60,8 +61,13 @@ impl LayerNystrom {
         gradient: Tensor<D>,
         home: Option<Home>,
     ) -> Result<(Tensor<D>, Home)> {
-        let valid = (0.0..f64::INFINITY).contains(&rate);
-        require(valid, "learning rate", "finite and not negative", rate)?;
+        // Burn's linear warm-up can start a rounding error below zero.
+        require(
+            (-1e-12..f64::INFINITY).contains(&rate),
+            "learning rate",
+            "finite and not negative",
+            rate,
+        )?;
         let (dims, stored, device) = (tensor.dims(), tensor.dtype(), tensor.device());
         let rows = dims.into_iter().find(|&length| length > 1).unwrap_or(1);
         let shape = [rows, dims.iter().product::<usize>() / rows];
@@ -73,7 +79,11 @@ impl LayerNystrom {
 
         let dtype = widened(stored);
         let gradient = match &self.config.grad_clipping {
-            Some(clipping) => clipping.init().clip_gradient(gradient),
+            // Clipping by value would pass an infinity off as a sound number.
+            Some(clipping) => {
+                let clipped = clipping.init().clip_gradient(gradient.clone());
+                gradient.clone().mask_where(gradient.is_finite(), clipped)
+            }
             None => gradient,
         };
         let [weights, gradient] = [tensor, gradient].map(|it| it.cast(dtype).reshape(shape));

@@ -21,6 +21,8 @@ const ORDINARY_SIZE: f64 = 0.3;
 const LARGEST_GAIN: f64 = 4.0;
 /// Keeps a quotient of zeros at zero.
 const TINY: f64 = 1e-30;
+/// Below this, a root mean square cannot be trusted: its squares underflow in f32.
+const LEAST_SIZE: f64 = 1e-18;
 
 const AXES: [Axis; 2] = [Axis::Rows, Axis::Columns];
 
@@ -140,7 +142,7 @@ impl Rule<'_> {
         let blend = |moment: usize, mean: B::Value, term: B::Value| {
             (term - mean.clone()) * shares[moment].clone() + mean
         };
-        let first = state.first.zip(gradient, |mean, term| blend(0, mean, term));
+        let first = state.first.zip(gradient, |mean, term| blend(0, mean, term).flushed());
         let second = match self.is_vector {
             true => state.second.zip(gradient, |mean, term| blend(1, mean, term.squared())),
             false => state.second.map(|mean| blend(1, mean, power.clone())),
@@ -173,7 +175,7 @@ impl Rule<'_> {
             direction = side.iter().fold(direction, |matrix, side| side.whiten(matrix, axis));
         }
         let length = state.first.mean_square().root() / total_1 / spread(second.value());
-        let factor = length / direction.mean_square().root().plus(TINY);
+        let factor = length / direction.mean_square().root().plus(LEAST_SIZE);
         (direction, factor)
     }
 

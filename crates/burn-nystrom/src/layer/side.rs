@@ -110,6 +110,7 @@ impl<B: Block> Side<B> {
         let seed = 2 * step + place.axis as u64;
         let probes = sketch.completed_basis([size, length], place.like, seed);
         let probes = B::from_tensor(probes.unwrap_or_else(|error| panic!("LayerNystrom: {error}")));
+        let probes = probes.map(Value::flushed);
         let eigenvalues = row(eigenvalues.iter().map(|value| kept * value).collect(), size);
         Self {
             products: probes.clone().scale(Axis::Rows, &eigenvalues),

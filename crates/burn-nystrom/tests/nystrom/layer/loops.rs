@@ -3,7 +3,7 @@
 use burn::lr_scheduler::module_lr_scheduler::ModuleLrScheduler;
 use burn::module::{Module, ParamGroup};
 use burn::nn::Linear;
-use burn::optim::SgdConfig;
+use burn::optim::{MultiGradientsParams, SgdConfig};
 use burn::tensor::activation::softplus;
 
 use super::*;
@@ -90,19 +90,45 @@ on_every_back_end!(
 );
 
 #[cfg(feature = "train")]
-#[test]
-fn a_learner_takes_the_same_steps_and_resumes_from_its_checkpoint() {
-    use burn::train::Learner;
+fn a_learner_takes_the_same_steps_and_resumes_from_its_checkpoint(device: &Device) {
+    use burn::train::{ExecutionStrategy, Learner};
 
     let (folder, seeds) = (tempfile::tempdir().unwrap(), Vec::from_iter(0..13));
     let training = |epochs| {
+        let strategy = ExecutionStrategy::SingleDevice(device.clone().autodiff());
         let training = crate::minibatch::learner::training(folder.path(), &seeds, 1);
-        training.with_default_checkpointers().num_epochs(epochs)
+        training
+            .with_training_strategy(strategy.into())
+            .with_default_checkpointers()
+            .num_epochs(epochs)
     };
-    let learner = || Learner::new(Mlp::new(), LayerNystromConfig::new().init(), RATE);
+    let learner = || Learner::new(mlp(device), LayerNystromConfig::new().init(), RATE);
     let mut optimizer = LayerNystromConfig::new().init();
-    let by_hand = train(&mut optimizer, Mlp::new(), 0..13);
+    let by_hand = train(&mut optimizer, mlp(device), 0..13);
     assert_close(&training(1).launch(learner()).model, &by_hand, 0.0);
     let resumed = training(2).checkpoint(1).launch(learner()).model;
     assert_close(&resumed, &train(&mut optimizer, by_hand, 0..13), 0.0);
+}
+
+#[cfg(feature = "train")]
+on_every_back_end!(a_learner_takes_the_same_steps_and_resumes_from_its_checkpoint);
+
+#[test]
+fn gradients_from_two_devices_step_as_their_sum() {
+    let devices =
+        [Device::flex(), support::Backend::Ndarray.device().unwrap()].map(Device::autodiff);
+    let mut optimizers = [(); 2].map(|()| LayerNystromConfig::new().init());
+    let (mut shared, mut alone) = (Mlp::new(), Mlp::new());
+    for seed in 0..24 {
+        let gradients = devices.each_ref().map(|device| {
+            let fork = shared.clone().fork(device);
+            let loss = fork.loss(rows_on(seed, device, DType::F32));
+            (GradientsParams::from_grads(loss.backward(), &fork), device.clone())
+        });
+        let gradients = MultiGradientsParams { grads: gradients.into() };
+        shared = optimizers[0].step_multi(RATE, shared, gradients);
+        alone = train(&mut optimizers[1], alone, seed..seed + 1);
+    }
+    // Twice the gradient gives the same step.
+    assert_close(&shared, &alone, 1e-3);
 }

@@ -67,7 +67,8 @@ fn a_sparse_embedding_moves_its_used_rows_alone_and_none_far(device: &Device) {
     let mut run = run(start.clone());
     for seed in 0..24 {
         let (before, dense) = (run.values(), gaussian(SHAPE[0], SHAPE[1], seed));
-        let is_used = |row: usize| row % 50 == 0 && (row / 50 + seed as usize) % 7 == 0;
+        let is_used =
+            |row: usize| row.is_multiple_of(50) && (row / 50 + seed as usize).is_multiple_of(7);
         let sparse = Mat::from_fn(SHAPE[0], SHAPE[1], |i, j| f64::from(is_used(i)) * dense[(i, j)]);
         run = run.step(like(&start, sparse));
         assert!((run.values() - before).norm_max() <= 4.001 * RATE);
@@ -104,7 +105,30 @@ fn a_gradient_that_is_not_finite_changes_nothing(device: &Device) {
     }
 }
 
+fn clipping_does_not_hide_an_infinity(device: &Device) {
+    use burn::grad_clipping::GradientClippingConfig::{Norm, Value};
+
+    let (start, mut gradient) = (weights([9, 5], device), gradient([9, 5], 0));
+    gradient[(4, 0)] = f64::INFINITY;
+    for clipping in [Value(1.0), Norm(1.0)] {
+        let optimizer = LayerNystromConfig::new().with_grad_clipping(Some(clipping)).build();
+        let after = Run::new(optimizer, start.clone()).step(like(&start, gradient.clone()));
+        assert!(after.values() == column(start.clone()));
+    }
+}
+
+fn a_long_embedding_steps_as_in_f64(device: &Device) {
+    let [found, expected] =
+        [(device, DType::F32), (&Device::flex(), DType::F64)].map(|(device, dtype)| {
+            let start = weights([70_000, 12], device).cast(dtype);
+            run(start.clone()).steps(0..2).values() - column(start)
+        });
+    assert_near(&found, &expected, 1e-2);
+}
+
 on_every_back_end!(
+    clipping_does_not_hide_an_infinity,
+    a_long_embedding_steps_as_in_f64,
     every_shape_descends,
     a_kernel_steps_as_the_matrix_of_its_first_axis_by_the_rest,
     zero_gradients_move_nothing_and_do_no_harm,
@@ -146,6 +170,13 @@ fn half_precision_gradients_whose_squares_it_cannot_hold_are_followed() {
         let single = run(start).step(gradient.cast(DType::F32));
         assert_near(&half.values(), &single.values(), 1e-3);
     }
+}
+
+#[test]
+fn the_momentum_of_a_dead_unit_ends_at_zero_and_not_at_a_subnormal() {
+    let start = weights([9, 5], &Device::flex());
+    let end = (0..500).fold(run(start.clone()).steps(0..1), |run, _| run.step(start.zeros_like()));
+    assert!(entries(&end.state)["moment_1"].iter::<f32>().all(|moment| moment == 0.0));
 }
 
 #[test]

@@ -69,7 +69,6 @@ fn clipping_is_burns_with_init_and_with_build(device: &Device) {
         assert!(relative_error(&values(&expected), &values(&unclipped)) > 1e-3);
 
         let config = plain.clone().with_grad_clipping(Some(clipping));
-        assert!(config.init().has_gradient_clipping());
         for mut optimizer in [config.init(), config.build().into()] {
             assert_close(&train(&mut optimizer, mlp(device), 0..12), &expected, 1e-5);
         }
@@ -88,7 +87,28 @@ fn the_scale_of_the_loss_does_not_matter(device: &Device) {
     }
 }
 
+fn gradients_that_all_but_vanish_take_no_long_step(device: &Device) {
+    let start = weights([12, 9], device);
+    for exponent in 17..25 {
+        let optimizer = LayerNystromConfig::new().with_epsilon(1e-15).build();
+        let run = Run::new(optimizer, start.clone()).steps(0..10);
+        // Fresh moments under the sketches of ordinary gradients, which shrink the step's direction.
+        let run = Run {
+            optimizer: LayerNystromConfig::new()
+                .with_beta_1(0.0)
+                .with_beta_2(0.0)
+                .with_epsilon(1e-15)
+                .build(),
+            ..run
+        };
+        let before = run.values();
+        let after = run.step(like(&start, gradient([12, 9], 10) * 0.1f64.powi(exponent)));
+        assert!((after.values() - before).norm_max() < 0.1 * RATE, "at 1e-{exponent}");
+    }
+}
+
 on_every_back_end!(
+    gradients_that_all_but_vanish_take_no_long_step,
     vectors_take_the_steps_of_adam_and_adamw,
     matrices_decay_in_all_three_ways,
     clipping_is_burns_with_init_and_with_build,
@@ -116,6 +136,14 @@ fn a_wrong_setting_is_refused_by_name() {
         let step = || config().build().step(rate, start.clone(), start.clone(), None);
         assert_panics(step, "learning rate");
     }
+}
+
+#[test]
+fn a_warm_up_that_starts_a_rounding_error_below_zero_is_taken() {
+    let start = weights([2, 2], &Device::flex());
+    let (end, _) =
+        LayerNystromConfig::new().build().step(-5e-20, start.clone(), start.clone(), None);
+    assert!(column(end) == column(start));
 }
 
 #[derive(Config, Debug)]
