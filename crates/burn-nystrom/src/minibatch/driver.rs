@@ -130,7 +130,13 @@ impl Driver {
         drop(gradients.own);
 
         let rate = rates.largest;
-        let request = Request { survey: survey.clone(), rates, batches, losses };
+        let request = Request {
+            survey: survey.clone(),
+            rates,
+            batches,
+            losses,
+            unclipped: gradients.unclipped,
+        };
         lock(&self.update.exchange).request = Some(request);
         let weights = optimizer.step(rate, flat, gradient).into_value();
         let outcome = lock(&self.update.exchange).outcome.take();

@@ -6,7 +6,7 @@ use burn_curvature::{Matrix, Method, ObjectiveConfig, algebra};
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
 
 use super::{Nystrom, UpdateRule, adaptive::Moments, batches::BatchCurvature};
-use super::{distance::Distance, state::State, update::Request};
+use super::{distance::Distance, gradients::clipping_roots, state::State, update::Request};
 use crate::{Error, Result, Sketch};
 
 /// The results of all that can fail in a step, which leave the state untouched.
@@ -31,6 +31,7 @@ impl Nystrom {
         mut gradient: Tensor<1>,
     ) -> Result<Measurement> {
         let config = &*self.config;
+        let clipped = request.unclipped.as_ref().map(|unclipped| (gradient.clone(), unclipped));
         if config.penalty() > 0.0 {
             gradient = gradient + weights.clone() * config.penalty();
         }
@@ -72,6 +73,10 @@ impl Nystrom {
                 );
                 moments.scaling(config, &request.rates, state.steps + 1)
             });
+            let roots = clipped.map(|(clipped, unclipped)| {
+                clipping_roots(&request.survey.parameters, &clipped, unclipped)
+            });
+            let scaling = scaling.into_iter().chain(roots.transpose()?).reduce(Tensor::mul);
             sketch = Some(match self.sketch(request, state, scaling) {
                 Err(error) if config.rule == UpdateRule::Adaptive => Sketch::if_not_finite(error)?,
                 sketch => sketch?,

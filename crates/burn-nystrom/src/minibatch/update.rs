@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use burn::optim::{LearningRate, Optimizer};
+use burn::optim::{GradientsParams, LearningRate, Optimizer};
 use burn::tensor::{Device, Tensor};
 
 use super::adaptive::{Moments, STABILITY};
@@ -41,6 +41,8 @@ pub(super) struct Request {
     pub batches: Batches,
     /// The batches' losses. Under a `Learner` there are none, for they go to its metrics alone.
     pub losses: Vec<Tensor<1>>,
+    /// The gradients before clipping, if there is any.
+    pub unclipped: Option<GradientsParams>,
 }
 
 impl Optimizer for Nystrom {

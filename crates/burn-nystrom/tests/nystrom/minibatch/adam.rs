@@ -53,6 +53,39 @@ fn clipping_comes_before_the_penalty_and_acts_on_each_tensor() {
 }
 
 #[test]
+fn under_clipping_that_bites_hard_it_keeps_up_with_adam() {
+    let layer = |shape: [usize; 2]| {
+        let weight = tensor(
+            &(gaussian(shape[0], shape[1], 1) * (3.0 * shape[0] as f64).sqrt().recip()),
+            &device(),
+            DType::F32,
+        );
+        Linear { weight: Param::from_tensor(weight), ..linear(shape, &device(), DType::F32) }
+    };
+    let rows = |seed, count| {
+        let inputs = tensor(&gaussian(count, 8, seed), &device(), DType::F32).tanh();
+        (inputs.clone(), inputs.square().mean_dim(1) * 300.0)
+    };
+    let loss = |model: &(Linear, Linear), (inputs, targets): Rows| {
+        squared_error(model.1.forward(model.0.forward(inputs).tanh()), targets)
+    };
+    for clipping in [GradientClippingConfig::Norm(1.0), GradientClippingConfig::Value(0.1)] {
+        let mut ours = NystromConfig::new().with_grad_clipping(Some(clipping.clone())).init();
+        let mut adam = AdamConfig::new().with_grad_clipping(Some(clipping)).init();
+        let [mut found, mut expected] = [(); 2].map(|()| (layer([8, 64]), layer([64, 1])));
+        for seed in 1..=1000 {
+            found = try_step(&mut ours, (&found, rows(seed, 64)), loss, 0.01).unwrap();
+            let gradients = loss(&expected, rows(seed, 64)).backward();
+            let gradients = GradientsParams::from_grads(gradients, &expected);
+            expected = adam.step(0.01, expected, gradients);
+        }
+        let [found, expected] =
+            [found, expected].map(|it| loss(&it, rows(0, 2000)).into_scalar::<f64>());
+        assert!(found <= 1.1 * expected, "{found} against Adam's {expected}");
+    }
+}
+
+#[test]
 fn decoupled_weight_decay_is_adamws() {
     assert_same_path(
         sketch_off().with_decoupled_weight_decay(0.5).init(),
