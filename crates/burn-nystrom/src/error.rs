@@ -98,3 +98,12 @@ pub(crate) fn require(
     }
     Err(Error::InvalidSetting { name, expected, found: found.to_string() })
 }
+
+/// For Burn's `Optimizer`, whose methods have no way to return an error.
+#[track_caller]
+pub(crate) fn or_panic<T>(result: Result<T>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("LayerNystrom: {error}"),
+    }
+}

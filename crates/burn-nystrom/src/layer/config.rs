@@ -9,7 +9,7 @@ use burn::optim::decay::WeightDecayConfig;
 use burn::serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::LayerNystrom;
-use crate::error::require;
+use crate::error::{or_panic, require};
 use crate::settings;
 
 /// The version of the saved settings. Any change to the meaning of one raises it.
@@ -128,10 +128,8 @@ impl LayerNystromConfig {
     /// As [`init`](Self::init).
     #[track_caller]
     pub fn build(&self) -> LayerNystrom {
-        match self.validate() {
-            Ok(()) => LayerNystrom::new(self.clone()),
-            Err(error) => panic!("LayerNystromConfig: {error}"),
-        }
+        or_panic(self.validate());
+        LayerNystrom::new(self.clone())
     }
 
     /// Checks the settings without a panic.

@@ -7,7 +7,7 @@ use burn_curvature::algebra::{is_host, widened};
 use super::rule::{Rule, State};
 use super::{LayerNystromConfig, record};
 use crate::block::{Block, Host};
-use crate::error::require;
+use crate::error::{or_panic, require};
 use crate::{Error, Result};
 
 /// Trains with a regularized Nyström sketch on each side of each weight matrix, from gradients alone.
@@ -23,7 +23,8 @@ use crate::{Error, Result};
 ///
 /// Each P is (C + ρI)^(−½) for a sketch C of the gradient's covariance on that side, and hats mark
 /// Adam's bias correction. The gain is the weights' root mean square at the first step over 0.3,
-/// kept between 1 and 4.
+/// kept between 1 and 4. P also shortens the step along inputs whose units are far larger than the
+/// others'.
 ///
 /// A gradient that is not finite leaves its tensor and that tensor's state as they were. Off the
 /// CPU, where nothing is read between refreshes, it still counts towards the next one.
@@ -135,10 +136,8 @@ impl Optimizer for LayerNystrom {
         if tensor.dims().contains(&0) {
             return (tensor, state);
         }
-        match self.try_step(lr, tensor, grad, state.map(|state| state.0)) {
-            Ok((tensor, home)) => (tensor, Some(LayerNystromState(home))),
-            Err(error) => panic!("LayerNystrom: {error}"),
-        }
+        let (tensor, home) = or_panic(self.try_step(lr, tensor, grad, state.map(|state| state.0)));
+        (tensor, Some(LayerNystromState(home)))
     }
 
     fn to_device<const D: usize>(state: LayerNystromState, device: &Device) -> LayerNystromState {
@@ -174,9 +173,6 @@ impl RecordState for LayerNystromState {
     }
 
     fn state_unflatten(prefix: &str, source: &mut StateSource, _device: &Device) -> Option<Self> {
-        match record::read(prefix, source) {
-            Ok(state) => Some(Self(Home::Host(state.into()))),
-            Err(error) => panic!("LayerNystrom, parameter {prefix}: {error}"),
-        }
+        Some(Self(Home::Host(or_panic(record::read(prefix, source)).into())))
     }
 }

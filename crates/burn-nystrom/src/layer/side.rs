@@ -3,13 +3,17 @@
 use burn::tensor::Tensor;
 use burn_curvature::algebra;
 
+use crate::Result;
 use crate::block::{Axis, Block, Value};
+use crate::error::or_panic;
 use crate::sketch::{self, Sketch};
 
 /// The damping ρ, as a share of the mean eigenvalue.
 const DAMPING: f64 = 1e-5;
 /// A sketch that leaves out less than this share of the trace has seen all there is.
 const NEGLIGIBLE: f64 = 1e-4;
+/// A coordinate whose variance is more than this many times the median one's has larger units.
+const SAME_UNITS: f64 = 1e3;
 
 /// A sketch may always hold this many numbers. A larger one stays within
 const ALWAYS_AFFORDABLE: usize = 1 << 17;
@@ -85,32 +89,21 @@ impl<B: Block> Side<B> {
     pub fn refresh(self, kept: f64, place: Place<'_>, step: u64) -> Self {
         let [probes, products] = [self.probes, self.products].map(|it| it.into_tensor(place.like));
         let sketch = Sketch::from_products(probes, products).or_else(Sketch::if_not_finite);
-        let sketch = sketch.unwrap_or_else(|error| panic!("LayerNystrom: {error}"));
+        let sketch = or_panic(sketch);
         let trace = if sketch.rank() == 0 { 0.0 } else { self.trace.value().read() };
         Self::from_sketch(&sketch, trace, kept, place, step)
     }
 
     fn from_sketch(sketch: &Sketch, trace: f64, kept: f64, place: Place<'_>, step: u64) -> Self {
         let (length, size, eigenvalues) = (place.length(), place.size(), sketch.eigenvalues());
-        // The directions outside the sketch count as having one eigenvalue, their mean. Where no
-        // gradient has pointed, that would be 0, and whitening would blow rounding errors up into
-        // steps. Such directions count as the weakest one seen.
-        let rest = trace - eigenvalues.iter().sum::<f64>();
-        let level = match eigenvalues.last() {
-            Some(&least) if rest <= NEGLIGIBLE * trace => least,
-            _ => rest / (length - sketch.rank()).max(1) as f64,
-        };
-        let damping = DAMPING * trace / length as f64;
-        let changes = sketch.root_changes(|value| (level + damping) / (value.max(level) + damping));
-
+        let changes = or_panic(changes(sketch, trace, length));
         let row = |mut values: Vec<f64>, size| {
             values.resize(size, 0.0);
             B::from_tensor(algebra::row(values, place.like))
         };
         let seed = 2 * step + place.axis as u64;
-        let probes = sketch.completed_basis([size, length], place.like, seed);
-        let probes = B::from_tensor(probes.unwrap_or_else(|error| panic!("LayerNystrom: {error}")));
-        let probes = probes.map(Value::flushed);
+        let probes = or_panic(sketch.completed_basis([size, length], place.like, seed));
+        let probes = B::from_tensor(probes).map(Value::flushed);
         let eigenvalues = row(eigenvalues.iter().map(|value| kept * value).collect(), size);
         Self {
             products: probes.clone().scale(Axis::Rows, &eigenvalues),
@@ -119,6 +112,41 @@ impl<B: Block> Side<B> {
             trace: row(vec![kept * trace], 1),
         }
     }
+}
+
+/// What whitening takes off each eigenvector of a `sketch` of a covariance with this `trace`.
+fn changes(sketch: &Sketch, trace: f64, length: usize) -> Result<Vec<f64>> {
+    let (Some(basis), eigenvalues @ [.., least]) = (sketch.basis(), sketch.eigenvalues()) else {
+        return Ok(Vec::new());
+    };
+    // The directions outside the sketch count as having one eigenvalue, their mean. Where no
+    // gradient has pointed, that would be 0, and whitening would blow rounding errors up into
+    // steps. Such directions count as the weakest one seen.
+    let rest = trace - eigenvalues.iter().sum::<f64>();
+    let others = (length - sketch.rank()).max(1) as f64;
+    let level = if rest <= NEGLIGIBLE * trace { *least } else { rest / others };
+    let damping = DAMPING * trace / length as f64;
+    let excesses = excesses(basis, eigenvalues, level + damping)?;
+    let factor =
+        |(value, excess): (&f64, f64)| (level + damping) / (value.max(level) + damping) / excess;
+    Ok(sketch::root_changes(eigenvalues.iter().zip(excesses).map(factor)))
+}
+
+/// For each eigenvector, by how much the variance of its coordinates passes [`SAME_UNITS`].
+///
+/// Whitening gives every direction a step of the same length. On a raw input in the thousands, such
+/// a step changes the output a thousand times as much as on the others, and would limit the rate.
+fn excesses(basis: &Tensor<2>, eigenvalues: &[f64], floor: f64) -> Result<Vec<f64>> {
+    let squares = basis.clone().square();
+    let variances = algebra::long_matmul(algebra::row(eigenvalues.into(), basis), squares.clone());
+    let variances = algebra::read(variances + floor)?;
+    let middle = (variances.len() - 1) / 2;
+    let limit = SAME_UNITS * *variances.clone().select_nth_unstable_by(middle, f64::total_cmp).1;
+    if variances.iter().all(|variance| *variance <= limit) {
+        return Ok(vec![1.0; eigenvalues.len()]);
+    }
+    let excesses = variances.iter().map(|variance| (variance / limit).max(1.0)).collect();
+    Ok(algebra::read(algebra::inner_products(&algebra::row(excesses, basis), &squares))?)
 }
 
 impl<B> Side<B> {

@@ -95,19 +95,15 @@ impl Sketch {
         let Some(basis) = &self.basis else { return vector };
         let [rank, dim] = basis.dims();
         let vector = vector.reshape([1, dim]);
+        let factors = self.eigenvalues.iter().map(|&value| factor(value));
         if rank == dim {
-            let factors = self.eigenvalues.iter().map(|&value| factor(value)).collect();
-            let components = algebra::inner_products(&vector, basis) * algebra::row(factors, basis);
+            let factors = algebra::row(factors.collect(), basis);
+            let components = algebra::inner_products(&vector, basis) * factors;
             return algebra::long_matmul(components, basis.clone()).reshape([dim]);
         }
-        let changes = algebra::row(self.root_changes(factor), basis);
+        let changes = algebra::row(root_changes(factors), basis);
         let root = |vector| stretch(vector, Axis::Columns, basis, &changes);
         root(root(vector)).reshape([dim])
-    }
-
-    /// The `changes` with which [`stretch`] is the square root of [`scale`](Self::scale).
-    pub(crate) fn root_changes(&self, factor: impl Fn(f64) -> f64) -> Vec<f64> {
-        self.eigenvalues.iter().map(|&value| factor(value).sqrt() - 1.0).collect()
     }
 
     /// (N + ρI)⁻¹·`vector` for the `damping` ρ, in O(rank · dim) operations.
@@ -115,6 +111,11 @@ impl Sketch {
         let damping = damping.max(LEAST_DAMPING);
         self.scale(vector, |value| damping / (value + damping)).div_scalar(damping)
     }
+}
+
+/// The `changes` with which [`stretch`], applied twice, multiplies each eigenvector by its factor.
+pub(crate) fn root_changes(factors: impl Iterator<Item = f64>) -> Vec<f64> {
+    factors.map(|factor| factor.sqrt() - 1.0).collect()
 }
 
 /// Multiplies `matrix`, along `axis`, by I + Uᵀ·diag(`changes`)·U for the orthonormal `basis` U.

@@ -59,21 +59,38 @@ impl Covariance {
             rest => (self.trace - trace(&nystrom)) / rest as f64,
         };
         let damping = 1e-5 * self.trace / length as f64;
-        self.whitening =
-            apply(&nystrom, |value| ((level + damping) / (value.max(level) + damping)).sqrt());
+        let mut variances: Vec<f64> =
+            (0..length).map(|i| nystrom[(i, i)] + level + damping).collect();
+        let by_place = variances.clone();
+        variances.sort_by(f64::total_cmp);
+        let limit = 1e3 * variances[(length - 1) / 2];
+        self.whitening = Mat::identity(length, length);
+        for index in length - size..length {
+            let (value, vector) = (pairs.S()[index], pairs.U().col(index));
+            let parts = vector.iter().zip(&by_place);
+            let excess: f64 = parts.map(|(part, it)| part * part * (it / limit).max(1.0)).sum();
+            let factor = (level + damping) / (value.max(level) + damping) / excess;
+            self.whitening += vector * vector.transpose() * (factor.sqrt() - 1.0);
+        }
         self.probes = pairs.U().subcols(length - size, size).transpose().to_owned();
         (self.matrix, self.trace) = (nystrom * kept, self.trace * kept);
     }
 }
 
+/// The [`gradient`] with its first row in these `units`.
+fn raw(shape: [usize; 2], units: f64, step: u64) -> Mat<f64> {
+    let gradient = gradient(shape, step);
+    Mat::from_fn(shape[0], shape[1], |i, j| gradient[(i, j)] * if i == 0 { units } else { 1.0 })
+}
+
 /// The weights after steps 2 to [`STEPS`], where the first had no gradient and left these `probes`.
-fn dense(mut weights: Mat<f64>, probes: [&TensorData; 2]) -> Mat<f64> {
+fn dense(mut weights: Mat<f64>, units: f64, probes: [&TensorData; 2]) -> Mat<f64> {
     let [beta_1, beta_2, epsilon] = [0.8f32, 0.99, 1e-8].map(f64::from);
     let [mut left, mut right] = probes.map(Covariance::new);
     let gain = (rms(&weights) / 0.3).clamp(1.0, 4.0);
     let (mut momentum, mut power) = (&weights * 0.0, 0.0);
     for step in 2..=STEPS {
-        let gradient = gradient(weights.shape().into(), step);
+        let gradient = raw(weights.shape().into(), units, step);
         momentum = momentum * beta_1 + &gradient * (1.0 - beta_1);
         power = beta_2 * power + (1.0 - beta_2) * rms(&gradient).powi(2);
         if step <= 10 || step % 4 == 0 {
@@ -100,16 +117,25 @@ fn dense(mut weights: Mat<f64>, probes: [&TensorData; 2]) -> Mat<f64> {
 }
 
 fn check(device: &Device, dtype: DType, tolerance: f64) {
-    // Sides that the sketch spans, and sides that it does not; the last has an embedding's size.
-    for (shape, rank, size) in [([6, 6], 32, 0.1), ([12, 9], 3, 0.1), ([40, 30], 4, 1.0)] {
+    // Sides that the sketch spans, and sides that it does not; weights of an embedding's size; and
+    // an input in larger units.
+    for (shape, rank, size, units) in [
+        ([6, 6], 32, 0.1, 1.0),
+        ([12, 9], 3, 0.1, 1.0),
+        ([40, 30], 4, 1.0, 1.0),
+        ([12, 9], 3, 0.1, 6.0),
+    ] {
         let start = gaussian(shape[0], shape[1], 0) * size;
         let optimizer = LayerNystromConfig::new().with_rank(rank).build();
         let first = tensor(&start, device, dtype);
         let run = Run::new(optimizer, first.clone()).step(first.zeros_like());
         let state = entries(&run.state);
-        let expected = dense(start.clone(), [&state["rows_probes"], &state["columns_probes"]]);
+        let expected =
+            dense(start.clone(), units, [&state["rows_probes"], &state["columns_probes"]]);
         let expected = column(tensor(&(expected - start), &Device::flex(), DType::F64));
-        assert_near(&(run.steps(2..STEPS + 1).values() - column(first)), &expected, tolerance);
+        let gradients = (2..=STEPS).map(|step| like(&first, raw(shape, units, step)));
+        let end = gradients.fold(run, Run::step);
+        assert_near(&(end.values() - column(first)), &expected, tolerance);
     }
 }
 

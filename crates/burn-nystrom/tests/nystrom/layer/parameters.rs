@@ -105,6 +105,19 @@ fn a_gradient_that_is_not_finite_changes_nothing(device: &Device) {
     }
 }
 
+fn an_input_in_far_larger_units_takes_shorter_steps(device: &Device) {
+    let start = weights([20, 8], device);
+    let raw = |seed| {
+        let noise = gaussian(20, 8, seed);
+        like(&start, Mat::from_fn(20, 8, |i, j| noise[(i, j)] * if i == 0 { 300.0 } else { 1.0 }))
+    };
+    let before = (0..40).map(raw).fold(run(start.clone()), Run::step);
+    let moved = (40..80).map(raw).fold(before.clone(), Run::step).values() - before.values();
+    let (large, others) =
+        (moved.subrows(0, 8).norm_l2(), moved.subrows(8, 152).norm_l2() / 19f64.sqrt());
+    assert!(large < 0.5 * others, "{large} against {others}");
+}
+
 fn clipping_does_not_hide_an_infinity(device: &Device) {
     use burn::grad_clipping::GradientClippingConfig::{Norm, Value};
 
@@ -127,6 +140,7 @@ fn a_long_embedding_steps_as_in_f64(device: &Device) {
 }
 
 on_every_back_end!(
+    an_input_in_far_larger_units_takes_shorter_steps,
     clipping_does_not_hide_an_infinity,
     a_long_embedding_steps_as_in_f64,
     every_shape_descends,
