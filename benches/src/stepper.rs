@@ -10,9 +10,9 @@ use burn_nystrom::{NystromConfig, NystromOptimizer, Result};
 
 /// A mini-batch optimizer with its state.
 pub enum Stepper {
-    /// One of Burn's.
+    /// One that needs gradients alone: Burn's own, or `LayerNystrom`.
     Burn(ModuleOptimizer),
-    /// This project's.
+    /// The one with exact curvature.
     Nystrom(Box<NystromOptimizer>),
 }
 
@@ -28,7 +28,7 @@ impl Stepper {
         Self::Burn(SgdConfig::new().with_momentum(Some(momentum)).init())
     }
 
-    /// This project's optimizer.
+    /// The optimizer with exact curvature.
     pub fn nystrom(config: &NystromConfig) -> Self {
         Self::Nystrom(Box::new(config.init()))
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use support::{LinePlot, Table, write_json};
 
 use super::clock::{Checkpoint, Trace};
-use super::{Entrant, Goal, Settings};
+use super::{Entrant, Goal, Schedule, Settings};
 
 /// Version 2 added the mini-batch races. A report of version 1 is one of version 2 as it stands.
 const VERSION: u32 = 2;
@@ -26,6 +26,9 @@ pub struct Report {
     pub target: Option<f64>,
     /// Each entrant's best run.
     pub runs: Vec<Standing>,
+    /// In a mini-batch race, the Adam run that sets the target.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pacemaker: Option<Schedule>,
     /// In a mini-batch race, the runs without tuning, if they were asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub untuned: Vec<Swap>,
@@ -126,7 +129,15 @@ impl Report {
             Goal::Optimum(optimum) => (Some(optimum), None),
             Goal::Loss(loss) => (None, Some(loss)),
         };
-        Self { version: VERSION, problem, optimum, target, runs, untuned: Vec::new() }
+        Self {
+            version: VERSION,
+            problem,
+            optimum,
+            target,
+            runs,
+            pacemaker: None,
+            untuned: Vec::new(),
+        }
     }
 
     /// The settings of `entrant` in the first of `reports` that has it race on `problem`.

@@ -12,7 +12,7 @@ use tempfile::{TempDir, tempdir};
 /// for the t that minimises (2·log(1 + e⁻ᵗ) + log(1 + eᵗ))/3 + λt²/2.
 const SAMPLE: &str = "1 1:1\n1 1:1\n0 1:1\n0 1:-1\n0 1:-1\n1 1:-1\n";
 
-fn compare(folder: &Path, arguments: &str) -> Output {
+pub fn compare(folder: &Path, arguments: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_compare"));
     command.current_dir(folder).args(["--json", "out.json", "--plots", ".", "--repeats", "1"]);
     command.args(arguments.split(' ')).output().unwrap()
@@ -30,7 +30,11 @@ fn race(arguments: &str) -> (TempDir, Value) {
 
 #[test]
 fn every_entrant_races_to_the_true_optimum() {
-    let names: Vec<String> = Entrant::value_variants().iter().map(Entrant::to_string).collect();
+    let names: Vec<String> = Entrant::value_variants()
+        .iter()
+        .filter(|it| it.races_full_batch())
+        .map(Entrant::to_string)
+        .collect();
     let (folder, json) = race(&format!(
         "a<b.txt --test a<b.txt --l2 0.1 --passes 400 --optimizer {}",
         names.join(",")
@@ -86,9 +90,16 @@ fn a_network_is_raced_to_the_loss_at_which_adam_ends() {
 fn bad_input_is_an_error_that_names_it_and_writes_nothing() {
     let folder = tempdir().unwrap();
     fs::write(folder.path().join("bad.txt"), "1 1:1\n0 one:1\n").unwrap();
-    for (arguments, expected) in
-        [("bad.txt", "bad.txt:2"), ("gone.txt", "gone.txt"), ("--l2 0", "--l2")]
-    {
+    for (arguments, expected) in [
+        ("bad.txt", "bad.txt:2"),
+        ("gone.txt", "gone.txt"),
+        ("--l2 0", "--l2"),
+        ("--problem tall --optimizer muon", "`muon` races only on mini-batches"),
+        ("--workload waves --optimizer lbfgs", "`lbfgs` races only on full batches"),
+        ("--workload waves --steps 0", "--steps"),
+        ("--problem tall --untuned", "for mini-batch races"),
+        ("--data gone --offline", "not a folder"),
+    ] {
         let output = compare(folder.path(), arguments);
         assert!(!output.status.success());
         assert!(String::from_utf8_lossy(&output.stderr).contains(expected));

@@ -2,4 +2,5 @@
 
 mod compare;
 mod libsvm;
+mod mini_batch;
 mod published;

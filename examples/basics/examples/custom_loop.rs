@@ -1,17 +1,27 @@
-//! A hand-written training loop, once with Adam and once with the Nyström optimizer.
+//! A hand-written training loop, with Adam and with each of the two Nyström optimizers.
 //!
-//! `cargo run --example custom_loop -- --optimizer adam|nystrom`
+//! `cargo run --example custom_loop -- --optimizer adam|layer-nystrom|nystrom`
 
 use anyhow::Result;
 use basics::data::{Loader, loader};
 use basics::model::Model;
 use basics::options::{Choice, Options};
 use burn::optim::{AdamConfig, GradientsParams};
-use burn_nystrom::NystromConfig;
+use burn_nystrom::{LayerNystromConfig, NystromConfig};
 use clap::Parser;
 
 fn with_adam(mut model: Model, loader: &Loader, epochs: usize, lr: f64) -> Result<Model> {
     let mut optimizer = AdamConfig::new().init();
+    for batch in (0..epochs).flat_map(|_| loader.iter()) {
+        let loss = model.loss(batch?);
+        let grads = GradientsParams::from_grads(loss.backward(), &model);
+        model = optimizer.step(lr, model, grads);
+    }
+    Ok(model)
+}
+
+fn with_layer_nystrom(mut model: Model, loader: &Loader, epochs: usize, lr: f64) -> Result<Model> {
+    let mut optimizer = LayerNystromConfig::new().init();
     for batch in (0..epochs).flat_map(|_| loader.iter()) {
         let loss = model.loss(batch?);
         let grads = GradientsParams::from_grads(loss.backward(), &model);
@@ -37,6 +47,7 @@ fn main() -> Result<()> {
     device.seed(0);
     let train = match options.optimizer {
         Choice::Adam => with_adam,
+        Choice::LayerNystrom => with_layer_nystrom,
         Choice::Nystrom => with_nystrom,
     };
     let autodiff = device.clone().autodiff();

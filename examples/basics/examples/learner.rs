@@ -1,6 +1,6 @@
-//! Burn's `Learner`, once with Adam and once with the Nyström optimizer.
+//! Burn's `Learner`, with Adam and with each of the two Nyström optimizers.
 //!
-//! `cargo run --example learner -- --optimizer adam|nystrom`
+//! `cargo run --example learner -- --optimizer adam|layer-nystrom|nystrom`
 
 use anyhow::{Result, bail};
 use basics::data::{Loader, StrokeBatch, loader};
@@ -10,11 +10,19 @@ use burn::optim::AdamConfig;
 use burn::train::metric::{AccuracyMetric, LossMetric};
 use burn::train::{ClassificationOutput, InferenceStep, Learner, LearnerModel};
 use burn::train::{LearningResult, SupervisedTraining, TrainStep};
-use burn_nystrom::{Diagnostic, NystromConfig, NystromModel};
+use burn_nystrom::{Diagnostic, LayerNystromConfig, NystromConfig, NystromModel};
 use clap::Parser;
 
 fn with_adam(training: SupervisedTraining<Model>, model: Model, lr: f64) -> Result<Model> {
     let learner = Learner::new(model, AdamConfig::new().init(), lr);
+    let result = training.launch(learner);
+    check(&result)?;
+    let model = result.model;
+    Ok(model)
+}
+
+fn with_layer_nystrom(training: SupervisedTraining<Model>, model: Model, lr: f64) -> Result<Model> {
+    let learner = Learner::new(model, LayerNystromConfig::new().init(), lr);
     let result = training.launch(learner);
     check(&result)?;
     let model = result.model;
@@ -73,6 +81,9 @@ fn main() -> Result<()> {
     let model = Model::new(&device.clone().autodiff());
     let model = match optimizer {
         Choice::Adam => with_adam(training(directory.path(), loaders, epochs), model, lr)?,
+        Choice::LayerNystrom => {
+            with_layer_nystrom(training(directory.path(), loaders, epochs), model, lr)?
+        }
         Choice::Nystrom => with_nystrom(training(directory.path(), loaders, epochs), model, lr)?,
     };
     println!("test accuracy: {:.3}", model.accuracy(&loader(256, 2, &device))?);

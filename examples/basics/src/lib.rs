@@ -9,6 +9,7 @@ pub mod options;
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/curvature.md")]
 #[doc = include_str!("../../../docs/kernel.md")]
+#[doc = include_str!("../../../docs/layer-nystrom.md")]
 #[doc = include_str!("../../../docs/method.md")]
 #[doc = include_str!("../../../docs/training.md")]
 struct Manual;

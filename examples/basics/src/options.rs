@@ -8,7 +8,9 @@ use support::Backend;
 pub enum Choice {
     /// Burn's Adam.
     Adam,
-    /// This project's mini-batch optimizer.
+    /// `LayerNystromConfig`: a sketch for each layer, from gradients alone.
+    LayerNystrom,
+    /// `NystromConfig`: a sketch of the exact curvature.
     Nystrom,
 }
 
@@ -16,7 +18,7 @@ pub enum Choice {
 #[derive(Debug, Parser)]
 pub struct Options {
     /// The optimizer to train with.
-    #[arg(long, default_value = "nystrom")]
+    #[arg(long, default_value = "layer-nystrom")]
     pub optimizer: Choice,
     /// The back end.
     #[arg(long, default_value = "cpu")]

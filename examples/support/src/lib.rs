@@ -4,6 +4,7 @@ mod backend;
 mod bars;
 mod download;
 mod files;
+pub mod loopback;
 mod memory;
 mod plot;
 pub mod progress;

@@ -73,7 +73,7 @@ pub struct Arguments {
     #[arg(long, value_delimiter = ',', conflicts_with = "files", help_heading = MINI)]
     pub workload: Vec<Workload>,
     /// Tune every entrant again, which takes several times as long as the race.
-    #[arg(long, help_heading = MINI)]
+    #[arg(long, conflicts_with = "tuned", help_heading = MINI)]
     pub retune: bool,
     /// The steps of the Adam run that sets the target. Any but a workload's own are tuned for.
     #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..=10_000_000), help_heading = MINI)]
@@ -103,6 +103,10 @@ impl Arguments {
         ensure!(l2.iter().all(|l2| *l2 > 0.0 && l2.is_finite()), "`--l2` must be positive");
         let full_batch = !(files.is_empty() && self.problems().is_empty());
         let mini_batch = !self.workloads().is_empty();
+        ensure!(
+            mini_batch || !(self.retune || self.untuned || self.steps.is_some()),
+            "`--retune`, `--untuned` and `--steps` are for mini-batch races: name a `--workload`"
+        );
         let is_named = self.optimizer != Entrant::DEFAULT;
         for entrant in self.optimizer.iter().filter(|_| is_named) {
             let (suits, kind) = match (entrant.races_full_batch(), entrant.rule()) {
@@ -115,8 +119,13 @@ impl Arguments {
         Ok(())
     }
 
+    /// Whether the mini-batch races were not asked for, and may be left out for lack of their data.
+    pub fn may_skip_workloads(&self) -> bool {
+        self.races_everything() && self.data.is_empty() && self.optimizer == Entrant::DEFAULT
+    }
+
     /// Whether nothing narrows the choice of races.
-    pub fn races_everything(&self) -> bool {
+    fn races_everything(&self) -> bool {
         let named = !(self.files.is_empty() && self.problem.is_empty() && self.workload.is_empty());
         !(named || self.mini_batch || self.full_batch || self.sketch_sizes)
     }
@@ -135,7 +144,7 @@ impl Arguments {
 
     /// The mini-batch workloads to race.
     pub fn workloads(&self) -> Vec<Workload> {
-        let suits = self.optimizer.iter().any(|entrant| entrant.rule().is_some());
+        let suits = self.optimizer.iter().any(|entrant| !entrant.races_full_batch());
         match self.mini_batch || self.races_everything() && suits {
             true => Workload::real().collect(),
             false => self.workload.clone(),

@@ -63,7 +63,7 @@ fn mini_batches(
     // All data comes first, so that a missing file does not end a race half-way.
     let problems = workloads.iter().map(|workload| workload.load(&files, &device));
     let problems = match problems.collect::<Result<Vec<_>>>() {
-        Err(error) if arguments.races_everything() && !arguments.problems().is_empty() => {
+        Err(error) if arguments.may_skip_workloads() => {
             eprintln!("Leaving out the mini-batch races: {error:#}");
             return Ok(Vec::new());
         }

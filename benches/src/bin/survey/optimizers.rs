@@ -2,7 +2,9 @@
 
 use anyhow::{Ok, Result};
 use benches::Stepper;
-use burn_nystrom::{MinimizerConfig, NystromConfig, Probes, SketchConfig, SketchSize};
+use burn_nystrom::{
+    LayerNystromConfig, MinimizerConfig, NystromConfig, Probes, SketchConfig, SketchSize,
+};
 
 use crate::networks::{Network, Workload};
 use crate::sheet::Sheet;
@@ -22,19 +24,28 @@ pub fn steps(sheet: &mut Sheet, Workload { model, batch }: &Workload) -> Result<
 
     let always = NystromConfig::new().with_refresh_interval(1).with_calm_refresh_interval(1);
     let nsgd = NystromConfig::nsgd().with_sketch(columns).with_refresh_interval(1);
+    let layered =
+        |interval| Stepper::Burn(LayerNystromConfig::new().with_refresh_interval(interval).init());
     let mut steppers = [
         ("Burn's Adam, 1 step", Stepper::adam()),
+        ("`LayerNystrom` between refreshes", layered(20)),
+        ("`LayerNystrom` with a refresh", layered(1)),
         ("`step` between sketches", Stepper::nystrom(&NystromConfig::new())),
         ("`step` with a sketch", Stepper::nystrom(&always)),
         ("`step`, NSGD with 8 columns", Stepper::nystrom(&nsgd)),
     ];
     for (name, stepper) in &mut steppers {
         let mut trained = Some(model.clone());
-        sheet.time(name, || {
+        let mut step = || {
             let model = trained.take().expect("no step has failed");
             trained = Some(stepper.step(RATE, model, batch.clone(), Network::loss)?);
             Ok(())
-        })?;
+        };
+        // Each of its first ten steps refreshes.
+        if name.contains("between refreshes") && sheet.wants(name) {
+            (0..10).try_for_each(|_| step())?;
+        }
+        sheet.time(name, step)?;
     }
 
     let (folder, mut stepper) = (tempfile::tempdir()?, Stepper::nystrom(&always));

@@ -28,13 +28,18 @@ impl Sheet {
         self.header.push(name.to_string());
     }
 
+    /// Whether the row `name` was asked for.
+    pub fn wants(&self, name: &str) -> bool {
+        name.contains(&self.only)
+    }
+
     /// Times `work` for the row `name` and the last column.
     pub fn time<T, E: Into<anyhow::Error>>(
         &mut self,
         name: &str,
         work: impl FnMut() -> Result<T, E>,
     ) -> Result<()> {
-        if !name.contains(&self.only) {
+        if !self.wants(name) {
             return Ok(());
         }
         let column = self.header.len() - 1;

@@ -40,8 +40,13 @@ impl MiniBatchRace {
         let lengths = Lengths(self.steps.unwrap_or(steps));
         let name = format!("{workload}, {} steps", lengths.0);
         let mut track = Track::new(&name, problem, batch);
-        let field = self.schedules(&name, Search { track: &mut track, lengths })?;
-        let pacemaker = Schedule { steps: lengths.0, ..field[0].1 };
+        let mut search = Search { track: &mut track, lengths };
+        let stored = self.tuned.iter().find(|report| report.problem == name);
+        let pacemaker = match stored.and_then(|report| report.pacemaker) {
+            Some(pacemaker) => pacemaker,
+            None => search.pacemaker(Entrant::Adam.rule().expect("Adam takes mini-batches"))?,
+        };
+        let field = self.schedules(&name, pacemaker, search)?;
 
         track.clear();
         for (_, schedule) in &field {
@@ -71,13 +76,18 @@ impl MiniBatchRace {
             });
         }
         let untuned = if self.untuned { untuned::swaps(&track, pacemaker)? } else { Vec::new() };
-        Ok(Report { untuned, ..Report::new(name.clone(), Goal::Loss(target), runs) })
+        Ok(Report {
+            untuned,
+            pacemaker: Some(pacemaker),
+            ..Report::new(name.clone(), Goal::Loss(target), runs)
+        })
     }
 
     /// Each entrant's stored or tuned schedule, Adam's first.
     fn schedules(
         &self,
         name: &str,
+        pacemaker: Schedule,
         mut search: Search<'_, '_>,
     ) -> Result<Vec<(Entrant, Schedule)>> {
         let stored = |entrant| match Report::settings(&self.tuned, name, entrant) {
@@ -85,17 +95,13 @@ impl MiniBatchRace {
             _ => None,
         };
         let others = self.entrants.iter().filter(|entrant| **entrant != Entrant::Adam);
-        let mut field: Vec<(Entrant, Schedule)> = Vec::new();
+        let mut field = Vec::new();
         for &entrant in [Entrant::Adam].iter().chain(others) {
             let Some(rule) = entrant.rule() else { continue };
             let schedule = match stored(entrant) {
                 Some(schedule) => schedule,
                 None => {
                     eprintln!("{name}: tuning {entrant}");
-                    let pacemaker = match field.first() {
-                        Some(&(_, adam)) => Schedule { steps: search.lengths.0, ..adam },
-                        None => search.pacemaker(rule)?,
-                    };
                     let target = search.track.median(pacemaker)?.verdict.loss;
                     match entrant {
                         Entrant::Adam => search.shortened(pacemaker, target)?,

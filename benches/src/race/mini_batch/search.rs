@@ -43,11 +43,14 @@ impl Search<'_, '_> {
         self.tuned(rule, 0)
     }
 
-    /// The `pacemaker`, cut short for as long as it still gets to its own `target`.
+    /// The `pacemaker`, cut short for as long as some rate still gets it to its own `target`.
     pub fn shortened(&mut self, pacemaker: Schedule, target: f64) -> Result<Schedule> {
         let mut shortest = pacemaker;
         for place in (Lengths::SHORTEST..0).rev() {
-            let shorter = self.at(pacemaker, place);
+            let mut shorter = self.at(shortest, place);
+            if !self.track.reaches(shorter, target)? {
+                shorter = self.best_rate(shorter)?;
+            }
             if !self.track.reaches(shorter, target)? {
                 break;
             }

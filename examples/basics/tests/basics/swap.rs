@@ -30,17 +30,29 @@ fn is_in(name: &str, diff: &[String], other: char) -> bool {
     )
 }
 
+/// Checks that each of `diffs` leads from `with_adam` to `twin`, and changes few enough lines.
+fn check(diffs: &[Vec<String>], twin: &str, limit: impl Fn(&[String]) -> usize) {
+    for diff in diffs {
+        assert!(is_in("with_adam", diff, '+'), "no example starts from {diff:#?}");
+        assert!(is_in(twin, diff, '-'), "no example arrives at {diff:#?}");
+        for mark in ['+', '-'] {
+            let changed = diff.iter().filter(|line| line.starts_with(mark)).count();
+            assert!((1..=limit(diff)).contains(&changed), "{changed} lines change in {diff:#?}");
+        }
+    }
+}
+
+#[test]
+fn one_line_turns_an_adam_example_into_its_layer_nystrom_twin() {
+    let shown = [diffs("README.md"), diffs("docs/layer-nystrom.md")].concat();
+    assert_eq!(shown.len(), 3);
+    check(&shown, "with_layer_nystrom", |_| 1);
+}
+
 #[test]
 fn every_diff_turns_an_adam_example_into_its_nystrom_twin() {
     let manual = diffs("docs/training.md");
     assert_eq!(manual.len(), 2);
-    for diff in manual.iter().chain(&diffs("README.md")) {
-        assert!(is_in("with_adam", diff, '+'), "no example starts from {diff:#?}");
-        assert!(is_in("with_nystrom", diff, '-'), "no example arrives at {diff:#?}");
-        let limit = if diff.iter().any(|line| line.contains("Learner")) { 5 } else { 3 };
-        for mark in ['+', '-'] {
-            let changed = diff.iter().filter(|line| line.starts_with(mark)).count();
-            assert!((1..=limit).contains(&changed), "{changed} lines change in {diff:#?}");
-        }
-    }
+    let limit = |diff: &[String]| if diff.concat().contains("Learner") { 5 } else { 3 };
+    check(&manual, "with_nystrom", limit);
 }

@@ -4,10 +4,10 @@ use std::sync::Mutex;
 use std::{fs, net::TcpListener, time::Duration};
 
 use mri_finetune::{Args, run};
+use support::loopback::{Reply, Server};
 use support::{Cache, checksum};
 
 use crate::common::{Workspace, assert_fails, variable};
-use crate::server::{Reply, Server};
 
 const CONTENT: &[u8] = b"abc";
 const SHA256: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";

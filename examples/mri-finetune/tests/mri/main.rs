@@ -7,5 +7,4 @@ mod images;
 mod model;
 mod report;
 mod runs;
-mod server;
 mod splits;

@@ -1,14 +1,19 @@
-//! A loopback HTTP server that can misbehave.
+//! A loopback HTTP server that can misbehave, for the tests of downloads.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+/// What the server does with a request.
 pub enum Reply {
+    /// Sends these bytes.
     Body(Vec<u8>),
+    /// Points to this path.
     Redirect(&'static str),
+    /// Answers 404.
     NotFound,
+    /// Answers 503.
     Busy,
     /// Promises more than it sends, and hangs up.
     Truncated,
@@ -16,12 +21,15 @@ pub enum Reply {
     Stalled,
 }
 
+/// A server on a free port of 127.0.0.1.
 pub struct Server {
+    /// Its address, without a path.
     pub url: String,
     requests: Arc<Mutex<Vec<String>>>,
 }
 
 impl Server {
+    /// Answers each path as `reply` says, until the process ends.
     pub fn start(reply: impl Fn(&str) -> Reply + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
@@ -40,6 +48,7 @@ impl Server {
         Self { url, requests }
     }
 
+    /// The paths that were asked for so far.
     pub fn requests(&self) -> Vec<String> {
         self.requests.lock().unwrap().clone()
     }
