@@ -18,7 +18,7 @@ const SAME_UNITS: f64 = 1e3;
 /// A sketch may always hold this many numbers. A larger one stays within
 const ALWAYS_AFFORDABLE: usize = 1 << 17;
 /// this fraction of its matrix, so that a long, narrow embedding needs no more memory than in Adam.
-const SHARE: usize = 4;
+const SHARE: usize = 16;
 
 /// What is known of the covariance C of a gradient's columns (the side of [`Axis::Rows`]), or of its
 /// rows. C is a running sum over the gradients G that were measured: of GGᵀ, or of GᵀG.

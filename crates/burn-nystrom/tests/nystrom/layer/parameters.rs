@@ -204,7 +204,7 @@ fn the_state_of_a_long_narrow_embedding_is_smaller_than_adams() {
     for shape in [[100_000, 16], [300_000, 2]] {
         let state = entries(&run(weights(shape, &Device::flex())).steps(0..1).state);
         let numbers: usize = state.values().map(TensorData::num_elements).sum();
-        assert!(numbers <= shape[0] * shape[1] * 3 / 2 + 1000, "{numbers}");
+        assert!(numbers <= shape[0] * shape[1] * 5 / 4, "{numbers}");
     }
 }
 
