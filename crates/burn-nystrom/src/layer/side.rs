@@ -15,10 +15,13 @@ const NEGLIGIBLE: f64 = 1e-4;
 /// A coordinate whose variance is more than this many times the median one's has larger units.
 const SAME_UNITS: f64 = 1e3;
 
-/// A sketch may always hold this many numbers. A larger one stays within
+/// A block may always hold this many numbers. A larger one stays within a fraction of its matrix, so
+/// that a long, narrow embedding needs no more memory than in Adam.
 const ALWAYS_AFFORDABLE: usize = 1 << 17;
-/// this fraction of its matrix, so that a long, narrow embedding needs no more memory than in Adam.
-const SHARE: usize = 16;
+/// That fraction for the probes, of which a refresh holds several copies,
+const PROBES_SHARE: usize = 16;
+/// and for the matrix's components along them.
+const COMPONENTS_SHARE: usize = 2;
 
 /// What is known of the covariance C of a gradient's columns (the side of [`Axis::Rows`]), or of its
 /// rows. C is a running sum over the gradients G that were measured: of GGᵀ, or of GᵀG.
@@ -52,8 +55,10 @@ impl Place<'_> {
 
     /// The number of probes; 0 where there is to be no sketch.
     pub fn size(self) -> usize {
-        let affordable = (self.shape[0] * self.shape[1] / SHARE).max(ALWAYS_AFFORDABLE);
-        self.rank.min(self.length()).min(affordable / self.length())
+        let (length, elements) = (self.length(), self.shape[0] * self.shape[1]);
+        let affordable = |share: usize, width| (elements / share).max(ALWAYS_AFFORDABLE) / width;
+        let size = self.rank.min(length).min(affordable(PROBES_SHARE, length));
+        size.min(affordable(COMPONENTS_SHARE, elements / length))
     }
 }
 
