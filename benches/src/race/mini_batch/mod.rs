@@ -26,7 +26,7 @@ pub struct MiniBatchRace {
     pub steps: Option<usize>,
     /// Earlier reports, whose schedules are used again on problems of the same name.
     pub tuned: Vec<Report>,
-    /// Whether to measure a [`Swap`] without tuning too.
+    /// Whether to measure a swap without tuning too.
     pub untuned: bool,
 }
 
