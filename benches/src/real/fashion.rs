@@ -24,7 +24,7 @@ const PARTS: [[&str; 3]; 2] = [
 
 /// Rows of 784 pixels from 0 to 1, with their labels.
 pub(crate) fn fashion(files: &Files, device: &Device) -> Result<[Samples; 2]> {
-    let [train, test] = PARTS.map(|[part, images, labels]| {
+    let load = |[part, images, labels]: [&str; 3]| {
         let read = |kind, axes: usize, sha256| {
             let name = format!("{part}-{kind}-idx{axes}-ubyte.gz");
             let path = format!("{FOLDER}/{name}");
@@ -35,6 +35,6 @@ pub(crate) fn fashion(files: &Files, device: &Device) -> Result<[Samples; 2]> {
         let pixels = read("images", 3, images)?.map(|pixel| f32::from(pixel) / 255.0).collect();
         let labels: Vec<i32> = read("labels", 1, labels)?.map(i32::from).collect();
         anyhow::Ok(Samples::labelled(labels.len(), pixels, labels, device))
-    });
-    Ok([train?, test?])
+    };
+    Ok([load(PARTS[0])?, load(PARTS[1])?])
 }
