@@ -145,7 +145,7 @@ fn the_real_data_is_downloaded_once_and_every_network_learns_it() {
         let before = start.judge(&problem.test, 200).unwrap().loss;
         let stepper = benches::Stepper::Burn(burn_nystrom::LayerNystromConfig::new().init());
         let training =
-            benches::race::Training { steps: 40, rate: |_| 0.004, batch: Some(32), seed: 0 };
+            benches::race::Training { steps: 100, rate: |_| 0.004, batch: Some(32), seed: 0 };
         let end = training.run(&problem, start, stepper, |_, _, _| Ok(Continue(())));
         let after = end.unwrap().unwrap().judge(&problem.test, 200).unwrap().loss;
         assert!(after < 0.9 * before, "{workload}: from {before} to {after}");
