@@ -84,8 +84,13 @@ impl Block for Tensor<2> {
     }
 
     fn mean_square(&self) -> Self {
-        // Axis by axis, as a sum over everything uses atomics on some GPUs and does not repeat.
-        self.clone().square().mean_dim(1).mean_dim(0)
+        // A sum over everything uses atomics on some GPUs, and does not repeat. One along a long
+        // axis is left to a single worker, which Mesa's software adapter stops after 65,535 terms.
+        let [rows, columns] = self.dims();
+        let means = self.clone().square().mean_dim(usize::from(columns < rows)).reshape([1, -1]);
+        let length = rows.max(columns);
+        let shares = Self::full([length, 1], 1.0 / length as f64, (&self.device(), self.dtype()));
+        long_matmul(means, shares)
     }
 
     fn scale(self, axis: Axis, factors: &Self) -> Self {
