@@ -26,7 +26,7 @@ impl Dataset {
     /// Before allocating, if a race on them would not fit in the memory that is free (taken to be
     /// 8 GiB on systems other than Linux).
     pub fn zeros(rows: usize, features: usize) -> anyhow::Result<Self> {
-        let free = support::free_memory().unwrap_or(8 << 30);
+        let free = burn_curvature::algebra::free_memory().unwrap_or(8 << 30);
         let needed = (rows as u128 * BYTES_PER_VALUE).saturating_mul(features as u128 + 1);
         ensure!(
             needed <= free.into(),

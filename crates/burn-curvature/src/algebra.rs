@@ -2,6 +2,7 @@
 //!
 //! burn-nystrom shares this module and pins this crate's version for it. It is no public API.
 
+pub use crate::memory::free_memory;
 pub use crate::raw::{is_host, widened};
 use crate::run::{LONG_SUM, Machine};
 use crate::{Error, Result};
@@ -82,4 +83,28 @@ pub fn eigen(matrix: &Mat<f64>) -> Result<(Vec<f64>, Mat<f64>)> {
 pub fn whitening(values: &[f64], vectors: &Mat<f64>) -> Mat<f64> {
     let scales: Vec<f64> = values.iter().map(|value| value.sqrt().recip()).collect();
     Mat::from_fn(values.len(), vectors.ncols(), |i, j| scales[i] * vectors[(i, j)])
+}
+
+/// A weighted mean of tensors that arrive one at a time. It lives on the device of the first.
+#[derive(Clone, Debug, Default)]
+pub struct Mean<const D: usize> {
+    mean: Option<Tensor<D>>,
+    total: usize,
+}
+
+impl<const D: usize> Mean<D> {
+    /// Takes in `term` with this `weight`.
+    pub fn add(&mut self, term: Tensor<D>, weight: usize) {
+        self.total += weight;
+        let share = weight as f64 / self.total as f64;
+        self.mean = Some(match self.mean.take() {
+            Some(mean) => term.to_device(&mean.device()) * share + mean * (1.0 - share),
+            None => term,
+        });
+    }
+
+    /// The mean, if there was a term.
+    pub fn finish(self) -> Option<Tensor<D>> {
+        self.mean
+    }
 }

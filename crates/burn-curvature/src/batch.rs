@@ -1,14 +1,28 @@
 //! The second argument of a loss, and the way to its tensors.
 
+use crate::Result;
+use crate::fields::{self, Fields};
+use crate::graph::Source;
 use crate::raw::{self, Raw};
+use crate::record::Tape;
 use burn::backend::TensorMetadata;
+use burn::module::Module;
+use burn::nn::LstmState;
 use burn::tensor::{Tensor, kind::Basic};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Deref;
 
 /// The second argument of a loss: tensors, and plain values beside them.
 ///
-/// It is implemented for tensors, numbers, strings, tuples, arrays, `Vec` and `Option`.
-/// [`batch!`](crate::batch) implements it for a struct.
+/// It is implemented for tensors, numbers, strings, tuples, arrays, `Vec`, `Option` and
+/// `LstmState`.
+/// [`batch!`](crate::batch) implements it for a struct, and [`Fixed`] holds a module.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to a loss as a batch",
+    label = "this type does not implement `Batch`",
+    note = "for a struct of your own, name its fields once: `burn_nystrom::batch!(MyBatch {{ inputs, targets }});` (or `burn_curvature::batch!`)",
+    note = "for a second network or a criterion, pass `Fixed(module)`"
+)]
 pub trait Batch: Clone {
     /// A copy with every field passed through `mapper`, always in the same order.
     fn map(&self, mapper: &mut BatchMapper) -> Self;
@@ -43,70 +57,173 @@ macro_rules! batch {
     };
 }
 
+/// A module that a loss uses and does not train: a critic, a teacher, a target network, or a
+/// criterion with class weights. It goes into the batch, and dereferences to the module.
+///
+/// ```
+/// use burn::nn::{Linear, LinearConfig};
+/// use burn::tensor::{Device, Tensor};
+/// use burn_curvature::{Fixed, Objective};
+///
+/// fn loss(student: &Linear, (inputs, teacher): (Tensor<2>, Fixed<Linear>)) -> Tensor<1> {
+///     (student.forward(inputs.clone()) - teacher.forward(inputs)).square().mean()
+/// }
+///
+/// let device = Device::flex().autodiff();
+/// let [student, teacher] = [(); 2].map(|()| LinearConfig::new(3, 1).init(&device));
+/// let batch = (Tensor::ones([8, 3], &device), Fixed(teacher));
+/// assert_eq!(Objective::new(&student, &batch, loss)?.parameters().dim(), 4);
+/// # Ok::<(), burn_curvature::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Fixed<M>(pub M);
+
+impl<M> Deref for Fixed<M> {
+    type Target = M;
+
+    fn deref(&self) -> &M {
+        &self.0
+    }
+}
+
 /// Swaps a batch's tensors for others, and notes everything else that a loss could depend on.
 pub struct BatchMapper<'a> {
-    replace: &'a mut dyn FnMut(Raw) -> Raw,
-    form: DefaultHasher,
+    task: Task<'a>,
+    /// `None` once a module was met, whose settings no visitor sees.
+    form: Option<DefaultHasher>,
+}
+
+enum Task<'a> {
+    /// Collects the tensors, and the training flags of the modules.
+    List(&'a mut Vec<Raw>, &'a mut Vec<bool>),
+    Replace(&'a mut dyn FnMut(Raw) -> Raw),
+    Record {
+        tape: &'a mut Tape,
+        autodiff: bool,
+        count: usize,
+        outcome: &'a mut Result<()>,
+    },
 }
 
 impl BatchMapper<'_> {
     /// Notes a value that is no tensor and returns a copy. Two batches share a recording only if
     /// all such values are equal.
     pub fn value<T: Hash + Clone>(&mut self, value: &T) -> T {
-        value.hash(&mut self.form);
+        self.form.iter_mut().for_each(|form| value.hash(form));
         value.clone()
+    }
+
+    fn tensor(&mut self, tensor: Raw) -> Raw {
+        self.value(&(tensor.shape(), tensor.dtype(), raw::is_autodiff(&tensor)));
+        match &mut self.task {
+            Task::List(tensors, _) => {
+                tensors.push(tensor.clone());
+                tensor
+            }
+            Task::Replace(replace) => replace(tensor),
+            Task::Record { tape, autodiff, count, .. } => {
+                *count += 1;
+                let autodiff = *autodiff && raw::is_autodiff(&tensor);
+                tape.placeholder(&tensor, autodiff, Source::Batch(*count - 1))
+            }
+        }
+    }
+
+    fn module<M: Module>(&mut self, module: &M) -> M {
+        self.form = None;
+        match &mut self.task {
+            Task::List(_, flags) => {
+                flags.extend(Fields::of(module).flags);
+                module.clone()
+            }
+            Task::Replace(_) => fields::independent_copy(module, &Fields::of(module).flags),
+            Task::Record { tape, outcome, .. } => {
+                let stand_in =
+                    tape.stand_in(module, &Fields::of(module).flags, |tape, field, autodiff| {
+                        tape.constant(raw::plain(field.tensor.clone()), autodiff)
+                    });
+                stand_in.unwrap_or_else(|error| {
+                    **outcome = Err(error);
+                    module.clone()
+                })
+            }
+        }
     }
 }
 
-/// The batch with its tensors replaced, and a hash of all but their contents.
-fn traverse<B: Batch>(batch: &B, mut replace: impl FnMut(Raw) -> Raw) -> (B, u64) {
-    let mut mapper = BatchMapper { replace: &mut replace, form: DefaultHasher::new() };
-    (batch.map(&mut mapper), mapper.form.finish())
+/// The mapped batch, and a hash of all but its tensors' contents.
+fn traverse<B: Batch>(batch: &B, task: Task) -> (B, Option<u64>) {
+    let mut mapper = BatchMapper { task, form: Some(DefaultHasher::new()) };
+    (batch.map(&mut mapper), mapper.form.map(|form| form.finish()))
 }
 
-pub(crate) fn replace<B: Batch>(batch: &B, replace: impl FnMut(Raw) -> Raw) -> B {
-    traverse(batch, replace).0
+/// The batch with its tensors replaced, and with modules whose running statistics are their own.
+pub(crate) fn replace<B: Batch>(batch: &B, mut replace: impl FnMut(Raw) -> Raw) -> B {
+    traverse(batch, Task::Replace(&mut replace)).0
 }
 
-/// Equal for batches on which a loss records the same operations.
-pub(crate) fn form(batch: &impl Batch) -> u64 {
-    traverse(batch, |tensor| tensor).1
+/// The batch as placeholders, which are on the autodiff graph only if `autodiff` allows it.
+pub(crate) fn stand_in<B: Batch>(batch: &B, tape: &mut Tape, autodiff: bool) -> Result<B> {
+    let mut outcome = Ok(());
+    let (batch, _) =
+        traverse(batch, Task::Record { tape, autodiff, count: 0, outcome: &mut outcome });
+    outcome.map(|()| batch)
 }
 
+/// Equal for batches on which a loss records the same operations; `None` if that cannot be told.
+pub(crate) fn form(batch: &impl Batch) -> Option<u64> {
+    traverse(batch, Task::List(&mut Vec::new(), &mut Vec::new())).1
+}
+
+/// The tensors outside its modules.
 pub(crate) fn tensors(batch: &impl Batch) -> Vec<Raw> {
     let mut tensors = Vec::new();
-    traverse(batch, |tensor| {
-        tensors.push(tensor.clone());
-        tensor
-    });
+    traverse(batch, Task::List(&mut tensors, &mut Vec::new()));
     tensors
+}
+
+/// Whether one of its modules has a layer in training.
+pub(crate) fn trains_a_layer(batch: &impl Batch) -> bool {
+    let mut flags = Vec::new();
+    traverse(batch, Task::List(&mut Vec::new(), &mut flags));
+    flags.contains(&true)
 }
 
 impl<const D: usize, K: Basic> Batch for Tensor<D, K> {
     fn map(&self, mapper: &mut BatchMapper) -> Self {
-        let tensor = self.clone().into_dispatch();
-        mapper.value(&(tensor.shape(), tensor.dtype(), raw::is_autodiff(&tensor)));
-        Self::from_dispatch((mapper.replace)(tensor))
+        Self::from_dispatch(mapper.tensor(self.clone().into_dispatch()))
+    }
+}
+
+impl<M: Module> Batch for Fixed<M> {
+    fn map(&self, mapper: &mut BatchMapper) -> Self {
+        Self(mapper.module(&self.0))
+    }
+}
+
+impl<const D: usize> Batch for LstmState<D> {
+    fn map(&self, mapper: &mut BatchMapper) -> Self {
+        Self { cell: Batch::map(&self.cell, mapper), hidden: Batch::map(&self.hidden, mapper) }
     }
 }
 
 impl<B: Batch> Batch for Vec<B> {
     fn map(&self, mapper: &mut BatchMapper) -> Self {
         mapper.value(&self.len());
-        self.iter().map(|item| item.map(mapper)).collect()
+        self.iter().map(|item| Batch::map(item, mapper)).collect()
     }
 }
 
 impl<B: Batch> Batch for Option<B> {
     fn map(&self, mapper: &mut BatchMapper) -> Self {
         mapper.value(&self.is_some());
-        self.as_ref().map(|item| item.map(mapper))
+        self.as_ref().map(|item| Batch::map(item, mapper))
     }
 }
 
 impl<B: Batch, const N: usize> Batch for [B; N] {
     fn map(&self, mapper: &mut BatchMapper) -> Self {
-        self.each_ref().map(|item| item.map(mapper))
+        self.each_ref().map(|item| Batch::map(item, mapper))
     }
 }
 
@@ -114,7 +231,7 @@ macro_rules! tuples {
     ($(($($item:ident $index:tt),+))*) => {$(
         impl<$($item: Batch),+> Batch for ($($item,)+) {
             fn map(&self, mapper: &mut BatchMapper) -> Self {
-                ($(self.$index.map(mapper),)+)
+                ($(Batch::map(&self.$index, mapper),)+)
             }
         }
     )*};

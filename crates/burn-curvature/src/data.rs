@@ -5,6 +5,10 @@ use std::fmt::Display;
 
 /// The data of an [`Objective`](crate::Objective): any [`Batch`], or a [`Stream`] of them.
 /// No other type can implement it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither a batch nor a `Stream` of batches",
+    note = "for a struct of your own, name its fields once: `burn_nystrom::batch!(MyBatch {{ inputs, targets }});` (or `burn_curvature::batch!`)"
+)]
 pub trait Data: Sealed {
     /// What the loss receives.
     type Batch: Batch;

@@ -43,6 +43,7 @@ pub struct InputDerivatives<const D: usize> {
     input: Id,
     output: Id,
     dtype: DType,
+    constants: Vec<Raw>,
     /// The direction of each feature that has been asked for.
     features: HashMap<usize, Id>,
     values: HashMap<Id, Raw>,
@@ -59,14 +60,10 @@ impl<const D: usize> InputDerivatives<D> {
         let (live, nested) = (Fields::of(model), is_stand_in(model));
         let recorded = Tape::record(&device, |tape| {
             let stand_in = tape.stand_in(model, &live.flags, |tape, field, autodiff| {
-                tape.placeholder(
-                    &field.tensor,
-                    autodiff,
-                    Source::Value(field.tensor.clone().into()),
-                )
+                tape.constant(field.tensor.clone(), autodiff)
             })?;
             // With autodiff, Burn records a fused layer as its parts, which all have rules.
-            let placeholder = tape.placeholder(&input, true, Source::Value(input.clone().into()));
+            let placeholder = tape.constant(input.clone(), true);
             let output = forward(&stand_in, Tensor::from_dispatch(placeholder.clone()));
             let id = |tensor: &Raw| recorded_id(tensor).ok_or(Error::ForeignTensor);
             Ok((id(&placeholder)?, output.dtype(), id(&output.into_dispatch())?))
@@ -75,14 +72,14 @@ impl<const D: usize> InputDerivatives<D> {
             // A stand-in shared its running statistics with the stand-in made from it.
             fields::replace_tensors(model.clone(), |index, _| live.tensors[index].tensor.clone());
         }
-        let (trace, (input, dtype, output)) = recorded?;
+        let (trace, constants, (input, dtype, output)) = recorded?;
 
         let builder = Builder::default();
-        let nodes = lower(trace, &builder, &device)?;
+        let nodes = lower(&trace, &builder, &device)?;
         let (input, output) = (nodes[&input], *nodes.get(&output).ok_or(Error::ForeignTensor)?);
         let machine = Machine::new(device);
         let (features, values) = Default::default();
-        Ok(Self { builder, machine, input, output, dtype, features, values })
+        Ok(Self { builder, machine, input, output, dtype, constants, features, values })
     }
 
     /// The output differentiated by each of `features` in turn, which index the input's last axis.
@@ -98,9 +95,9 @@ impl<const D: usize> InputDerivatives<D> {
         for &feature in features {
             Error::check_range("the feature", feature, 0..width)?;
             let direction = *self.features.entry(feature).or_insert_with(|| {
-                let unit = raw::one_hot(&[feature], width, dtype, &self.machine.device);
+                self.constants.push(raw::one_hot(&[feature], width, dtype, &self.machine.device));
                 self.builder
-                    .input(Source::Value(unit.into()), &[1, width], dtype)
+                    .input(Source::Constant(self.constants.len() - 1), &[1, width], dtype)
                     .reshape(&[width])
                     .expand(&shape)
                     .id
@@ -121,7 +118,9 @@ impl<const D: usize> InputDerivatives<D> {
             let node = &graph.nodes[id];
             let (shape, device) = (node.shape.as_slice().into(), self.machine.device.as_dispatch());
             let value = match graph.source(id) {
-                Some(Source::Value(tensor)) => raw::cast(Raw::clone(tensor), node.dtype),
+                Some(Source::Constant(index)) => {
+                    raw::cast(self.constants[*index].clone(), node.dtype)
+                }
                 Some(Source::Random(distribution)) if node.dtype.is_float() => {
                     Dispatch::float_random(shape, *distribution, device, node.dtype.into())
                 }

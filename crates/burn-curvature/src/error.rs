@@ -3,7 +3,8 @@
 /// The result of a fallible call in this crate.
 pub type Result<T> = std::result::Result<T, Error>;
 
-const USE_DIFFERENCES: &str = "or choose `Method::Differences`, which runs the loss as it is";
+const USE_DIFFERENCES: &str =
+    "or, if the loss has no dropout, choose `Method::Differences`, which runs it as it is";
 
 /// Why a loss has no curvature, or a product could not be taken.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -53,15 +54,16 @@ pub enum Error {
     /// The loss reads a tensor's value, and a recording has none.
     #[error(
         "the loss reads a tensor's value (`into_scalar`, `into_data`, or a check inside `one_hot` \
-         or the Poisson or CTC loss), so it cannot be recorded; move the read out of the loss, \
-         {USE_DIFFERENCES}"
+         or the Poisson or CTC loss), so it cannot be recorded; make one-hot targets in the \
+         batcher and read values after the loss has returned, {USE_DIFFERENCES}"
     )]
     ReadsValue,
 
     /// The loss uses a tensor that came through neither the model nor the batch.
     #[error(
-        "the loss uses a tensor from outside its arguments; pass that tensor in the batch or the \
-         model, and create new ones on an argument's `device()`"
+        "the loss uses a tensor from outside its arguments; pass that tensor in the batch, a \
+         second network or a criterion as `Fixed(module)` in the batch, and create new tensors on \
+         an argument's `device()`"
     )]
     ForeignTensor,
 
@@ -98,7 +100,7 @@ pub enum Error {
     /// Differences were asked of a loss that draws random numbers.
     #[error(
         "the loss gave two values at the same weights, so differences of its gradient are noise; \
-         switch dropout off, or choose `Method::Exact`"
+         switch dropout off, or make the loss fit to be recorded and choose `Method::Exact`"
     )]
     RandomLoss,
 

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | evaluate a loss, its gradient and its curvature | [`Objective`], [`ObjectiveConfig`] |
 //! | multiply by the curvature, or read its columns | [`Operator`] |
-//! | pass a struct as the batch, or stream a data set | [`batch!`], [`Stream`] |
+//! | pass a struct or a second network as the batch, or stream a data set | [`batch!`], [`Fixed`], [`Stream`] |
 //! | move between a model and flat vectors | [`Parameters`] |
 //! | find top eigenpairs, the trace or the diagonal | [`SpectrumConfig`] |
 //! | use derivatives by the input inside a loss | [`InputDerivatives`] |
@@ -18,6 +18,7 @@ mod error;
 mod fields;
 mod graph;
 mod lower;
+mod memory;
 mod objective;
 mod operator;
 mod parameters;
@@ -26,11 +27,13 @@ mod record;
 mod run;
 mod spectrum;
 
-pub use batch::{Batch, BatchMapper};
+pub use batch::{Batch, BatchMapper, Fixed};
 pub use data::{Data, Stream};
 pub use derivatives::InputDerivatives;
 pub use error::{Error, Result};
-pub use objective::{Cost, Curvature, Evaluation, Matrix, Method, Objective, ObjectiveConfig};
+pub use objective::{
+    Cost, Curvature, Evaluation, LossCache, Matrix, Method, Objective, ObjectiveConfig,
+};
 pub use operator::Operator;
 pub use parameters::{Parameters, Slot};
 pub use record::model_output;

@@ -7,7 +7,7 @@ use burn::backend::TensorMetadata;
 use burn::module::{Module, ModuleMapper, Param, ParamGroup, ParamId};
 use burn::optim::GradientsParams;
 use burn::tensor::{DType, Device, Shape, Tensor};
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map::Entry};
 use std::ops::Range;
 
 /// Where one parameter lies in the flat vector.
@@ -135,7 +135,21 @@ impl Parameters {
     pub fn write<M: Module>(&self, model: M, weights: Tensor<1>) -> M {
         assert_eq!(weights.dims(), [self.dim()], "the weights do not fit this layout");
         let weights = weights.without_autodiff().into_dispatch();
-        model.map(&mut Writer { layout: self, weights, written: HashMap::new() })
+        let part = &mut |position: usize| {
+            let slot = &self.slots[position];
+            Some(slot.extract(&weights, slot.dtype))
+        };
+        model.map(&mut Writer { layout: self, part, written: HashMap::new() })
+    }
+
+    /// As [`write`](Self::write), from a matrix for each slot. `None` leaves a parameter as it is.
+    #[doc(hidden)]
+    pub fn write_parts<M: Module>(&self, model: M, mut parts: Vec<Option<Tensor<2>>>) -> M {
+        let part = &mut |position: usize| {
+            let matrix = parts[position].take()?.into_dispatch();
+            Some(raw::reshape(matrix, &self.slots[position].shape))
+        };
+        model.map(&mut Writer { layout: self, part, written: HashMap::new() })
     }
 
     pub(crate) fn position(&self, id: ParamId) -> Option<usize> {
@@ -171,7 +185,8 @@ impl Slot {
 
 struct Writer<'a> {
     layout: &'a Parameters,
-    weights: Raw,
+    /// The new values of the slot at a position.
+    part: &'a mut dyn FnMut(usize) -> Option<Raw>,
     /// Tied fields must end up as one autodiff leaf, or their gradients would not add up.
     written: HashMap<ParamId, Raw>,
 }
@@ -182,14 +197,14 @@ impl ModuleMapper for Writer<'_> {
         let Some(position) = self.layout.position(id).filter(|_| param.is_require_grad()) else {
             return param;
         };
-        param.map(|old| {
-            let new = self.written.entry(id).or_insert_with(|| {
-                let values = self.layout.slots[position].extract(&self.weights, old.dtype());
-                let values = raw::to_device(values, &old.device().without_autodiff());
-                leaf_like(Tensor::from_dispatch(values), &old, id).into_dispatch()
-            });
-            Tensor::from_dispatch(new.clone())
-        })
+        if let Entry::Vacant(entry) = self.written.entry(id) {
+            let Some(values) = (self.part)(position) else { return param };
+            let old = param.base();
+            let values = raw::cast(values, old.dtype());
+            let values = raw::to_device(values, &old.device().without_autodiff());
+            entry.insert(leaf_like(Tensor::from_dispatch(values), &old, id).into_dispatch());
+        }
+        param.map(|_| Tensor::from_dispatch(self.written[&id].clone()))
     }
 }
 

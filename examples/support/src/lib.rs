@@ -15,7 +15,7 @@ pub use backend::{Backend, hardware_gpu};
 pub use bars::BarChart;
 pub use download::{Cache, checksum, verify};
 pub use files::{write_atomic, write_json};
-pub use memory::{free_memory, peak_memory};
+pub use memory::peak_memory;
 pub use plot::{Canvas, FONT, LinePlot, save_panels};
 pub use statistics::{mean_and_deviation, median};
 pub use table::Table;

@@ -13,17 +13,17 @@ pub(crate) use op::{Binary, ConvRole, Kernel, Op, Real, Unary, Window};
 pub(crate) use shapes::broadcast;
 pub(crate) use tangent::push_forward;
 
-use crate::raw::{Dims, Raw};
+use crate::raw::Dims;
 use burn::tensor::{DType, Distribution};
 
 /// A node's index. Operands come before their users.
 pub(crate) type Id = usize;
 
 /// Where a graph's input comes from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Source {
-    /// A tensor that is known when the graph is built.
-    Value(Box<Raw>),
+    /// The trace's constant at this index: a frozen weight, or a tensor made from data.
+    Constant(usize),
     /// The batch's tensor at this index.
     Batch(usize),
     Random(Distribution),

@@ -9,12 +9,12 @@ mod layers;
 mod max_pool;
 mod movement;
 
-use crate::graph::{Builder, Id, Kernel, Op, Source, Var};
-use crate::raw::{self, Dims, Raw};
+use crate::graph::{Builder, Id, Kernel, Op, Var};
+use crate::raw::{Dims, Raw};
 use crate::record::{Binding, Trace};
 use crate::{Error, Result};
 use burn::backend::ir::{FloatOperationIr, OperationIr, ScalarIr, TensorId, TensorIr};
-use burn::tensor::{DType, Device};
+use burn::tensor::Device;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -34,27 +34,21 @@ pub(crate) enum Cotangent {
 
 /// Adds the trace's operations to the graph, and returns the node of each recorded tensor.
 pub(crate) fn lower(
-    trace: Trace,
+    trace: &Trace,
     builder: &Builder,
     device: &Device,
 ) -> Result<HashMap<TensorId, Id>> {
     let marked = trace.is_marked();
-    let Trace { operations, values, mut bindings } = trace;
     let mut nodes: HashMap<TensorId, Id> = HashMap::new();
-    for (id, data) in values {
-        let (shape, dtype) = (data.shape().to_vec(), data.dtype());
-        if matches!(dtype, DType::QFloat(_)) {
-            return Err(Error::Quantized);
-        }
-        let source = Source::Value(raw::from_data(data, device).into());
-        nodes.insert(id, builder.input(source, &shape, dtype).id);
+    for (tensor, source) in &trace.made_from_data {
+        nodes.insert(tensor.id, builder.input(*source, &tensor.shape, tensor.dtype).id);
     }
 
     let mut cotangents: HashMap<TensorId, Cotangent> = HashMap::new();
     let mut in_backward = false;
-    for operation in &operations {
+    for operation in &trace.operations {
         let Some(out) = operation.outputs().next() else { continue };
-        match bindings.remove(&out.id) {
+        match trace.bindings.get(&out.id).copied().filter(|_| !nodes.contains_key(&out.id)) {
             _ if matches!(operation, OperationIr::Init(_)) => continue,
             Some(Binding::Source(source)) => {
                 nodes.insert(out.id, builder.input(source, &out.shape, out.dtype).id);

@@ -71,6 +71,11 @@ impl<M: Module, B: Batch> Term for Differences<'_, M, B> {
         Cost { rows, flops: 6.0 * rows as f64 * dim, elements, varying: elements, parts: 1 }
     }
 
+    /// A random loss is refused.
+    fn is_random(&self) -> bool {
+        false
+    }
+
     fn updates_statistics(&self) -> bool {
         let model = self.model();
         let state = |model: &M| {

@@ -1,5 +1,6 @@
 //! One batch's loss, run from its recording.
 
+use super::factory::Compiled;
 use super::linearization::Linearization;
 use super::program::Program;
 use super::{Cost, Evaluation, Sample, Term};
@@ -23,7 +24,7 @@ pub(super) struct Exact {
 
 impl Exact {
     pub fn new(
-        program: Arc<Program>,
+        Compiled { program, constants }: Compiled,
         parameters: Arc<Parameters>,
         memory_budget: usize,
         batch: &[Raw],
@@ -36,7 +37,7 @@ impl Exact {
         let device = parameters.device();
         let inputs = program.bind(&program.prepare, |source, node| {
             let tensor = match source {
-                Source::Value(tensor) => Raw::clone(tensor),
+                Source::Constant(index) => constants[*index].clone(),
                 Source::Batch(index) => raw::plain(batch[*index].clone()),
                 Source::Random(distribution) => draw(*distribution, node, &mut generator, device),
                 Source::Weight(_) | Source::Tangent(_) => unreachable!("these vary"),
@@ -90,6 +91,11 @@ impl Term for Exact {
 
     fn updates_statistics(&self) -> bool {
         self.program.updates_statistics
+    }
+
+    fn is_random(&self) -> bool {
+        let source = |&id| self.program.graph.source(id);
+        self.program.prepare.inputs.iter().any(|id| matches!(source(id), Some(Source::Random(_))))
     }
 }
 

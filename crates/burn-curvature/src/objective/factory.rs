@@ -1,9 +1,11 @@
 //! Turning batches into terms of the objective, with one recording for each form of batch.
 
+use super::cache::{Key, LossCache};
 use super::differences::Differences;
 use super::exact::Exact;
 use super::program::Program;
 use super::{Matrix, Method, ObjectiveConfig, Term};
+use crate::raw::Raw;
 use crate::record::Subject;
 use crate::run::Machine;
 use crate::{Batch, Parameters, Result, batch};
@@ -15,7 +17,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 /// Batches that all differ in form must not fill the memory with recordings.
-const MOST_PROGRAMS: usize = 64;
+const MOST_FORMS: usize = 64;
 
 type Loss<'a, M, B> = dyn Fn(&M, B) -> Tensor<1> + 'a;
 
@@ -24,7 +26,16 @@ pub(super) struct Factory<'a, M, B> {
     pub loss: Box<Loss<'a, M, B>>,
     pub parameters: Arc<Parameters>,
     pub config: ObjectiveConfig,
-    pub programs: RefCell<HashMap<u64, Arc<Program>>>,
+    pub cache: LossCache,
+    /// Within one objective the loss stays the same, so a known form needs no new recording.
+    pub by_form: RefCell<HashMap<u64, Compiled>>,
+}
+
+/// A program, and the values of its constants.
+#[derive(Clone)]
+pub(super) struct Compiled {
+    pub program: Arc<Program>,
+    pub constants: Rc<[Raw]>,
 }
 
 impl<'a, M: Module + 'a, B: Batch + 'a> Factory<'a, M, B> {
@@ -34,7 +45,7 @@ impl<'a, M: Module + 'a, B: Batch + 'a> Factory<'a, M, B> {
             return Ok(Box::new(Differences::new(self.clone(), batch)));
         }
         Ok(Box::new(Exact::new(
-            self.program(batch)?,
+            self.compile(batch)?,
             self.parameters.clone(),
             self.config.memory_budget,
             &batch::tensors(batch),
@@ -43,29 +54,34 @@ impl<'a, M: Module + 'a, B: Batch + 'a> Factory<'a, M, B> {
         )))
     }
 
-    fn program(&self, batch: &B) -> Result<Arc<Program>> {
+    fn compile(&self, batch: &B) -> Result<Compiled> {
         let form = batch::form(batch);
-        if let Some(program) = self.programs.borrow().get(&form) {
-            return Ok(program.clone());
+        if let Some(compiled) = form.and_then(|form| self.by_form.borrow().get(&form).cloned()) {
+            return Ok(compiled);
         }
         let (model, parameters) = (&self.model, &*self.parameters);
         let record =
             |matrix| Subject { model, batch, loss: &*self.loss, parameters, matrix }.record();
-        let plan = |recording| {
-            Program::new(recording, batch.rows(), Machine::new(parameters.device().clone()))
-        };
-        let recording = record(self.config.matrix)?;
-        let unmarked = recording.unmarked;
-        let mut program = plan(recording);
-        if unmarked && program.is_flat() {
-            // What looked like the last layer was part of the criterion, as in rᵀ·r.
-            program = plan(record(Matrix::Hessian)?);
+        let (rows, device) = (batch.rows(), parameters.device());
+        let plan = |recording| Program::new(recording, rows, Machine::new(device.clone()));
+
+        let traced = record(self.config.matrix)?;
+        let key = Key { fingerprint: traced.fingerprint(), rows, device: device.clone() };
+        let program = self.cache.find_or_compile(key, || {
+            let recording = traced.lower(parameters)?;
+            let unmarked = recording.unmarked;
+            let program = plan(recording);
+            if unmarked && program.is_flat() {
+                // What looked like the last layer was part of the criterion, as in rᵀ·r.
+                return Ok(plan(record(Matrix::Hessian)?.lower(parameters)?));
+            }
+            Ok(program)
+        })?;
+        let compiled = Compiled { program, constants: traced.constants.into() };
+        let mut by_form = self.by_form.borrow_mut();
+        if by_form.len() < MOST_FORMS {
+            by_form.extend(form.map(|form| (form, compiled.clone())));
         }
-        let program = Arc::new(program);
-        let mut programs = self.programs.borrow_mut();
-        if programs.len() < MOST_PROGRAMS {
-            programs.insert(form, program.clone());
-        }
-        Ok(program)
+        Ok(compiled)
     }
 }

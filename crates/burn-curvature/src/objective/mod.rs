@@ -1,5 +1,6 @@
 //! A loss as a function of the flat weights.
 
+mod cache;
 mod config;
 mod curvature;
 mod differences;
@@ -9,6 +10,7 @@ mod linearization;
 mod program;
 mod terms;
 
+pub use cache::LossCache;
 pub use config::{Matrix, Method, ObjectiveConfig};
 pub use curvature::Curvature;
 
@@ -31,6 +33,7 @@ pub struct Objective<'a> {
     parameters: Arc<Parameters>,
     weights: Tensor<1>,
     terms: Terms<'a>,
+    is_random: bool,
 }
 
 enum Terms<'a> {
@@ -73,6 +76,17 @@ impl ObjectiveConfig {
         data: &'a D,
         loss: impl Fn(&M, D::Batch) -> Tensor<1> + 'a,
     ) -> Result<Objective<'a>> {
+        self.init_cached(&LossCache::default(), model, data, loss)
+    }
+
+    /// As [`init`](Self::init), but quicker where `cache` has seen a loss with the same operations.
+    pub fn init_cached<'a, M: Module + 'a, D: Data>(
+        &self,
+        cache: &LossCache,
+        model: &M,
+        data: &'a D,
+        loss: impl Fn(&M, D::Batch) -> Tensor<1> + 'a,
+    ) -> Result<Objective<'a>> {
         if (self.method, self.matrix) == (Method::Differences, Matrix::GaussNewton) {
             return Err(Error::GaussNewtonByDifferences);
         }
@@ -82,13 +96,15 @@ impl ObjectiveConfig {
             loss: Box::new(loss),
             parameters: parameters.clone(),
             config: self.clone(),
-            programs: Default::default(),
+            cache: cache.clone(),
+            by_form: Default::default(),
         });
         let batch = data.batches().next().ok_or(Error::NoData)??;
         if self.method == Method::Differences {
             Differences::new(factory.clone(), &batch).check()?;
         }
         let first = factory.term(&batch, 0)?;
+        let is_random = first.is_random();
         let terms = if D::RESIDENT {
             Terms::Resident(first)
         } else {
@@ -104,7 +120,7 @@ impl ObjectiveConfig {
             let updates_statistics = first.updates_statistics();
             Terms::Streamed { passes, first: first.cost(), updates_statistics }
         };
-        Ok(Objective { weights: parameters.read(model), parameters, terms })
+        Ok(Objective { weights: parameters.read(model), parameters, terms, is_random })
     }
 }
 
@@ -193,6 +209,11 @@ impl<'a> Objective<'a> {
             Terms::Resident(term) => term.updates_statistics(),
             Terms::Streamed { updates_statistics, .. } => *updates_statistics,
         }
+    }
+
+    /// Whether the loss depends on random numbers, such as dropout masks. The seed has fixed them.
+    pub fn is_random(&self) -> bool {
+        self.is_random
     }
 
     fn linearize(&self, weights: &Tensor<1>, sample: Option<Sample>) -> Result<Curvature<'_>> {

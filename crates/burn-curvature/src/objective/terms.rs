@@ -1,6 +1,7 @@
 //! An objective as a weighted mean of its batches' losses.
 
 use super::{Cost, Evaluation};
+use crate::algebra::Mean;
 use crate::{Error, Operator, Result};
 use burn::tensor::Tensor;
 use rand::rngs::ChaCha8Rng;
@@ -20,6 +21,8 @@ pub(super) trait Term {
     fn cost(&self) -> Cost;
 
     fn updates_statistics(&self) -> bool;
+
+    fn is_random(&self) -> bool;
 }
 
 /// A batch's rows, and the way to its term if that is wanted.
@@ -42,25 +45,16 @@ impl Passes<'_> {
         chosen: Option<&[usize]>,
         compute: impl Fn(&dyn Term) -> Result<[Tensor<D>; N]>,
     ) -> Result<[Tensor<D>; N]> {
-        let mut means: Option<[Tensor<D>; N]> = None;
-        let mut total = 0;
+        let mut means = [(); N].map(|()| Mean::default());
         for (position, next) in self.0().enumerate() {
             let (rows, term) = next?;
-            if chosen.is_some_and(|chosen| chosen.binary_search(&position).is_err()) {
-                continue;
+            if chosen.is_none_or(|chosen| chosen.binary_search(&position).is_ok()) {
+                let values = compute(&*term()?)?;
+                means.iter_mut().zip(values).for_each(|(mean, value)| mean.add(value, rows));
             }
-            let values = compute(&*term()?)?;
-            total += rows;
-            let share = rows as f64 / total as f64;
-            means = Some(match means {
-                None => values,
-                Some(means) => {
-                    let mut values = values.into_iter().map(|value| value * share);
-                    means.map(|mean| mean * (1.0 - share) + values.next().expect("N of each"))
-                }
-            });
         }
-        means.ok_or(Error::NoData)
+        let means: Vec<_> = means.into_iter().filter_map(Mean::finish).collect();
+        means.try_into().map_err(|_| Error::NoData)
     }
 }
 

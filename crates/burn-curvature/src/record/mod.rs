@@ -4,10 +4,12 @@ mod marker;
 mod panics;
 mod primitive;
 mod tape;
+mod trace;
 
 pub use marker::model_output;
 pub(crate) use primitive::recorded_id;
-pub(crate) use tape::{Binding, Tape, Trace, is_stand_in};
+pub(crate) use tape::{Tape, is_stand_in};
+pub(crate) use trace::{Binding, Trace};
 
 use crate::fields::{self, Fields};
 use crate::graph::{Builder, Id, Source};
@@ -31,12 +33,25 @@ pub(crate) struct Recording {
     pub unmarked: bool,
 }
 
+/// One run of a loss and its backward pass, before it is a graph.
+pub(crate) struct Traced {
+    trace: Trace,
+    outputs: Outputs,
+    /// What [`Source::Constant`] refers to.
+    pub constants: Vec<Raw>,
+}
+
 /// The names of a trace's results.
+#[derive(Clone, PartialEq)]
 struct Outputs {
     loss: TensorId,
     gradients: Vec<Option<TensorId>>,
     statistics: Vec<TensorId>,
 }
+
+/// Equal for two runs that did the same operations, whatever the values of their tensors.
+#[derive(PartialEq)]
+pub(crate) struct Fingerprint(Trace, Outputs);
 
 /// What there is to record.
 pub(crate) struct Subject<'a, M, B> {
@@ -47,28 +62,28 @@ pub(crate) struct Subject<'a, M, B> {
     pub matrix: Matrix,
 }
 
-impl<M: Module, B: Batch> Subject<'_, M, B> {
-    pub fn record(&self) -> Result<Recording> {
-        tape::refuse_quantized(batch::tensors(self.batch).iter())?;
-        let flags = Fields::of(self.model).flags;
-        let (trace, outputs) = match self.trace(&flags, true) {
-            // `to_device` panics on a capture tensor with autodiff, and passes one without.
-            Err(Error::MovesTensor) => {
-                let traced = self.trace(&flags, false)?;
-                self.check_plain_batch(&flags, traced.0.operations.len())?;
-                traced
-            }
-            traced => traced?,
+impl Traced {
+    pub fn fingerprint(&self) -> Fingerprint {
+        let (trace, mut names) = self.trace.renumbered();
+        let Outputs { loss, gradients, statistics } = &self.outputs;
+        let outputs = Outputs {
+            loss: names.of(*loss),
+            gradients: gradients.iter().map(|id| id.map(|id| names.of(id))).collect(),
+            statistics: statistics.iter().map(|id| names.of(*id)).collect(),
         };
+        Fingerprint(trace, outputs)
+    }
 
-        let unmarked = self.matrix == Matrix::GaussNewton && !trace.is_marked();
+    pub fn lower(&self, parameters: &Parameters) -> Result<Recording> {
+        let Self { trace, outputs, .. } = self;
+        let unmarked = trace.is_split() && !trace.is_marked();
         let builder = Builder::default();
-        let nodes = lower(trace, &builder, self.parameters.device())?;
+        let nodes = lower(trace, &builder, parameters.device())?;
         let node = |id| nodes.get(&id).copied().ok_or(Error::ForeignTensor);
         let loss = node(outputs.loss)?;
-        let gradients = outputs.gradients.into_iter().zip(self.parameters.slots());
+        let gradients = outputs.gradients.iter().zip(parameters.slots());
         let gradients = gradients.map(|(gradient, slot)| match gradient {
-            Some(gradient) => node(gradient),
+            Some(gradient) => node(*gradient),
             None => Ok(builder.full(ScalarIr::Float(0.0), &slot.shape, slot.dtype).id),
         });
         let gradients = gradients.collect::<Result<_>>()?;
@@ -82,15 +97,31 @@ impl<M: Module, B: Batch> Subject<'_, M, B> {
         };
         Ok(Recording { builder, loss, gradients, updates_statistics, unmarked })
     }
+}
 
-    fn trace(&self, flags: &[bool], autodiff_batch: bool) -> Result<(Trace, Outputs)> {
-        Tape::record(self.parameters.device(), |tape| {
+impl<M: Module, B: Batch> Subject<'_, M, B> {
+    pub fn record(&self) -> Result<Traced> {
+        tape::refuse_quantized(batch::tensors(self.batch).iter())?;
+        let flags = Fields::of(self.model).flags;
+        match self.trace(&flags, true) {
+            // `to_device` panics on a capture tensor with autodiff, and passes one without.
+            // A fixed layer in training might take such an input as a sign of inference, unseen.
+            Err(Error::MovesTensor) if !batch::trains_a_layer(self.batch) => {
+                let traced = self.trace(&flags, false)?;
+                self.check_plain_batch(&flags, traced.trace.operations.len())?;
+                Ok(traced)
+            }
+            traced => traced,
+        }
+    }
+
+    fn trace(&self, flags: &[bool], autodiff_batch: bool) -> Result<Traced> {
+        let (trace, constants, outputs) = Tape::record(self.parameters.device(), |tape| {
             let mut leaves: Vec<Option<Raw>> = vec![None; self.parameters.slots().len()];
             let model = tape.stand_in(self.model, flags, |tape, field, autodiff| {
                 let trainable = raw::is_trainable(&field.tensor);
                 let Some(slot) = self.parameters.position(field.id).filter(|_| trainable) else {
-                    let value = Source::Value(raw::plain(field.tensor.clone()).into());
-                    return tape.placeholder(&field.tensor, autodiff, value);
+                    return tape.constant(raw::plain(field.tensor.clone()), autodiff);
                 };
                 let leaf = leaves[slot].get_or_insert_with(|| {
                     let weight = tape.placeholder(&field.tensor, true, Source::Weight(slot));
@@ -100,12 +131,8 @@ impl<M: Module, B: Batch> Subject<'_, M, B> {
             })?;
             let leaves: Vec<Raw> = leaves.into_iter().flatten().collect();
 
-            let mut count = 0;
-            let batch = batch::replace(self.batch, |tensor| {
-                count += 1;
-                let autodiff = autodiff_batch && raw::is_autodiff(&tensor);
-                tape.placeholder(&tensor, autodiff, Source::Batch(count - 1))
-            });
+            let statistics = std::mem::take(&mut tape.statistics);
+            let batch = batch::stand_in(self.batch, tape, autodiff_batch)?;
 
             let split = self.matrix == Matrix::GaussNewton;
             let (mut loss, markers) = marker::collect(split, || (self.loss)(&model, batch));
@@ -122,8 +149,9 @@ impl<M: Module, B: Batch> Subject<'_, M, B> {
                 loss = marked;
             }
             let gradients = primitive::backward(&loss.into_dispatch(), &leaves);
-            Ok(Outputs { loss: id, gradients, statistics: std::mem::take(&mut tape.statistics) })
-        })
+            Ok(Outputs { loss: id, gradients, statistics })
+        })?;
+        Ok(Traced { trace, outputs, constants })
     }
 
     /// Checks that taking the batch off the autodiff graph left the loss as it was.
@@ -136,7 +164,7 @@ impl<M: Module, B: Batch> Subject<'_, M, B> {
         for layer in (0..flags.len()).filter(|&layer| flags[layer]) {
             let mut others = flags.to_vec();
             others[layer] = false;
-            unmarked[layer] = self.trace(&others, false)?.0.operations.len() == operations;
+            unmarked[layer] = self.trace(&others, false)?.trace.operations.len() == operations;
         }
         if unmarked.contains(&true) {
             let loss = |prepare: fn(Raw) -> Raw| {

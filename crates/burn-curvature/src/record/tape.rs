@@ -1,46 +1,24 @@
 //! One run of a user's code on Burn's capture device.
 
 use super::primitive::{recorded_id, set_types};
-use super::{marker, panics};
+use super::{Binding, Trace, marker, panics};
 use crate::fields::{self, Field, Fields};
 use crate::graph::Source;
-use crate::lower::Cotangent;
 use crate::raw::{self, Raw, by_kind};
 use crate::{Error, Result};
-use burn::backend::ir::{OperationIr, TensorId};
+use burn::backend::ir::{TensorId, TensorIr};
 use burn::backend::ops::{BoolTensorOps, FloatTensorOps, IntTensorOps};
 use burn::backend::{Dispatch, TensorMetadata};
 use burn::module::Module;
-use burn::tensor::{DType, Device, TensorData};
-use std::collections::{BTreeMap, HashMap};
+use burn::tensor::{DType, Device};
+use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
-
-/// What a placeholder stands for.
-pub(crate) enum Binding {
-    Source(Source),
-    /// A one whose product marks a place in the backward pass.
-    Marker(Cotangent),
-}
-
-/// Burn's operations in the order that they ran.
-pub(crate) struct Trace {
-    pub operations: Vec<OperationIr>,
-    /// Tensors that were made from data.
-    pub values: BTreeMap<TensorId, TensorData>,
-    pub bindings: HashMap<TensorId, Binding>,
-}
-
-impl Trace {
-    /// Whether the loss said where its network ends.
-    pub fn is_marked(&self) -> bool {
-        self.bindings.values().any(|it| matches!(it, Binding::Marker(Cotangent::OfNetwork)))
-    }
-}
 
 /// A recording in progress.
 pub(crate) struct Tape {
     device: Device,
     bindings: HashMap<TensorId, Binding>,
+    constants: Vec<Raw>,
     /// The placeholders of running statistics.
     pub statistics: Vec<TensorId>,
 }
@@ -49,14 +27,15 @@ pub(crate) struct Tape {
 static IDLE: Mutex<Vec<Device>> = Mutex::new(Vec::new());
 
 impl Tape {
-    /// Records `body` on a capture device with the default types of `like`.
+    /// Records `body` on a capture device with the default types of `like`. The trace comes with
+    /// the values of its constants.
     pub fn record<T>(
         like: &Device,
         body: impl FnOnce(&mut Tape) -> Result<T>,
-    ) -> Result<(Trace, T)> {
+    ) -> Result<(Trace, Vec<Raw>, T)> {
         let device = idle_device(like);
-        let mut tape =
-            Tape { device: device.clone(), bindings: HashMap::new(), statistics: Vec::new() };
+        let (bindings, constants, statistics) = Default::default();
+        let mut tape = Tape { device: device.clone(), bindings, constants, statistics };
         let mut result = None;
         let captured = device.capture_scope(|scope| {
             // An enclosing recording's markers do not belong on this tape.
@@ -67,8 +46,27 @@ impl Tape {
         let result = result.expect("an idle capture device runs its scope")?;
         // The only input that a complete scope can lack is another recording's tensor.
         let captured = captured.map_err(|_| Error::ForeignTensor)?;
-        let (operations, values) = (captured.graph.operations, captured.values);
-        Ok((Trace { operations, values, bindings: tape.bindings }, result))
+        let mut made_from_data = Vec::new();
+        for (id, data) in captured.values {
+            if matches!(data.dtype(), DType::QFloat(_)) {
+                return Err(Error::Quantized);
+            }
+            let tensor = TensorIr::uninit(id, data.shape().clone(), data.dtype());
+            made_from_data.push((tensor, tape.keep(raw::from_data(data, like))));
+        }
+        let operations = captured.graph.operations;
+        Ok((Trace { operations, made_from_data, bindings: tape.bindings }, tape.constants, result))
+    }
+
+    /// A placeholder for `value`, which no weight changes.
+    pub fn constant(&mut self, value: Raw, autodiff: bool) -> Raw {
+        let source = self.keep(value.clone());
+        self.placeholder(&value, autodiff, source)
+    }
+
+    fn keep(&mut self, value: Raw) -> Source {
+        self.constants.push(value);
+        Source::Constant(self.constants.len() - 1)
     }
 
     /// A tensor without values that has the shape and type of `like`.

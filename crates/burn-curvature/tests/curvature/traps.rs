@@ -7,7 +7,7 @@ use burn::nn::{BatchNorm, BatchNormConfig, Dropout, DropoutConfig};
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
 use burn::tensor::quantization::{Calibration, QuantScheme};
-use burn_curvature::{Error, Matrix, Method, Objective, ObjectiveConfig, Operator};
+use burn_curvature::{Error, Fixed, Matrix, Method, Objective, ObjectiveConfig, Operator};
 
 type Loss<'a> = &'a dyn Fn(&Mlp, Labelled<2>) -> Tensor<1>;
 
@@ -203,4 +203,15 @@ fn more_recordings_than_burn_has_capture_devices() {
     for _ in 0..=u16::MAX as usize + 1 {
         assert!(Objective::new(&weight, &(), |weight, ()| weight.val()).is_ok());
     }
+}
+
+#[test]
+fn a_fixed_layer_in_training_on_a_moved_batch_is_refused_too() {
+    let (model, dropout) = (Mlp::new(&device()), Fixed(DropoutConfig::new(0.5).init()));
+    let loss = |model: &Mlp, (batch, dropout): (Labelled<2>, Fixed<Dropout>)| {
+        let (x, y) = moved(model, batch);
+        model.loss((dropout.forward(x), y))
+    };
+    let batch = (labelled([6, 4], &device()), dropout);
+    assert_eq!(Objective::new(&model, &batch, loss).unwrap_err(), Error::MovesTensor);
 }
