@@ -37,12 +37,12 @@ impl Stepper {
     ///
     /// # Errors
     /// As [`NystromOptimizer::step`].
-    pub fn step<M: Module + 'static, B: Batch + Send + 'static>(
+    pub fn step<M: Module, B: Batch>(
         &mut self,
         rate: impl Into<ModuleLearningRate>,
         model: M,
         batch: B,
-        loss: impl Fn(&M, B) -> Tensor<1> + Clone + Send + 'static,
+        loss: impl Fn(&M, B) -> Tensor<1>,
     ) -> Result<M> {
         let loss = match self {
             Self::Burn(_) => loss(&model, batch),

@@ -36,8 +36,9 @@ enum Network {
 enum Optimizer {
     Adam,
     LayerNystrom,
-    /// With a sketch of this size.
-    ExactNystrom(usize),
+    ExactNystrom,
+    /// The same with a sketch of this size.
+    Sketch(usize),
 }
 
 /// Each network's cases, Adam's first.
@@ -45,12 +46,13 @@ fn cases() -> Vec<(Network, Optimizer)> {
     use Network::{Dense, Embedding};
     let large =
         [Dense(13, 2048), Dense(2, 7100), Embedding(390_000, 128), Embedding(3_125_000, 16)];
-    let layered = large.map(|it| [(it, Optimizer::Adam), (it, Optimizer::LayerNystrom)]);
-    let exact = [Optimizer::Adam].into_iter().chain([4, 8, 16].map(Optimizer::ExactNystrom));
-    layered.concat().into_iter().chain(exact.map(|it| (Dense(2, 3150), it))).collect()
+    let defaults = [Optimizer::Adam, Optimizer::LayerNystrom, Optimizer::ExactNystrom];
+    let sized = [Optimizer::Adam].into_iter().chain([4, 8, 16].map(Optimizer::Sketch));
+    let defaults = large.into_iter().flat_map(|network| defaults.map(|it| (network, it)));
+    defaults.chain(sized.map(|it| (Dense(2, 3150), it))).collect()
 }
 
-/// Trains past a refresh, and gives the number of parameters.
+/// Trains past a refresh and a sketch, and gives the number of parameters.
 fn train(network: Network, optimizer: Optimizer) -> Result<usize> {
     let (shapes, width, tokens) = match network {
         Network::Dense(depth, width) => {
@@ -69,7 +71,8 @@ fn train(network: Network, optimizer: Optimizer) -> Result<usize> {
     let (stepper, steps) = match optimizer {
         Optimizer::Adam => (Stepper::adam(), 21),
         Optimizer::LayerNystrom => (Stepper::Burn(LayerNystromConfig::new().init()), 21),
-        Optimizer::ExactNystrom(size) => {
+        Optimizer::ExactNystrom => (Stepper::nystrom(&NystromConfig::new()), 33),
+        Optimizer::Sketch(size) => {
             let config =
                 NystromConfig::new().with_refresh_interval(2).with_calm_refresh_interval(2);
             let sketch = SketchConfig { size: SketchSize::Count(size), ..config.sketch };
@@ -105,8 +108,8 @@ fn main() -> Result<()> {
         let [peak, parameters] = measure(index)?;
         let bound = match optimizer {
             Optimizer::Adam => peak,
-            Optimizer::LayerNystrom => 1.1 * adam,
-            Optimizer::ExactNystrom(size) => adam + (4 * size + 10) as f64 * 4.0 * parameters,
+            Optimizer::LayerNystrom | Optimizer::ExactNystrom => 1.1 * adam,
+            Optimizer::Sketch(size) => adam + (8 * size + 4) as f64 * 4.0 * parameters,
         };
         if optimizer == Optimizer::Adam {
             adam = peak;

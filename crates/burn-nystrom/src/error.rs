@@ -40,14 +40,33 @@ pub enum Error {
         fits: usize,
     },
 
+    /// Measuring the curvature would take more memory than there is to spare.
+    #[error(
+        "measuring the curvature needs about {needed} bytes, and {room} are free and within \
+         `spare_memory` and the sketch's `memory_budget`"
+    )]
+    NoRoom {
+        /// The bytes for a single product.
+        needed: usize,
+        /// The bytes to spare.
+        room: usize,
+    },
+
+    /// The program aborts on a panic, and was not told to take the risk of recording its loss.
+    #[error(
+        "under `panic = \"abort\"` a loss that cannot be recorded would end the program; if yours can, \
+         ask for its curvature with `with_method(Method::Exact)`"
+    )]
+    PanicsAbort,
+
     /// The named quantity holds a NaN or an infinity.
     #[error("{0} is not finite; check the data and the loss for NaN, overflow or division by zero")]
     NotFinite(&'static str),
 
     /// A mini-batch step had no batch on which to measure curvature.
     #[error(
-        "the Nyström optimizer has no source of curvature: make it with `NystromConfig::init`, then \
-         compute each loss with its `forward`, or train with its `into_learner`"
+        "the Nyström optimizer has no source of curvature: compute each loss with its \
+         `forward`, or train with its `into_learner`"
     )]
     NoCurvature,
 

@@ -20,15 +20,13 @@ mod sketch;
 mod statistics;
 
 pub use burn_curvature as curvature;
-pub use burn_curvature::{Matrix, Method, Stream, batch, model_output};
+pub use burn_curvature::{Fixed, Matrix, Method, Stream, batch, model_output};
 pub use damping::DampingConfig;
 pub use error::{Error, Result};
 pub use layer::{LayerNystrom, LayerNystromConfig, LayerNystromState};
 #[cfg(feature = "train")]
 pub use minibatch::{Diagnostic, NystromMetric, NystromModel};
-pub use minibatch::{
-    Nystrom, NystromConfig, NystromOptimizer, NystromState, StepReport, UpdateRule,
-};
+pub use minibatch::{HasLoss, NystromConfig, NystromOptimizer, StepReport, UpdateRule};
 pub use minimize::{
     Counts, Direction, Minimizer, MinimizerConfig, Outcome, Search, Solution, Step, minimize,
 };

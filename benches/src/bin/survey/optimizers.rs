@@ -23,6 +23,7 @@ pub fn steps(sheet: &mut Sheet, Workload { model, batch }: &Workload) -> Result<
     }
 
     let always = NystromConfig::new().with_refresh_interval(1).with_calm_refresh_interval(1);
+    let always = always.with_sketch(SketchConfig { probes: Probes::Gaussian, ..columns });
     let nsgd = NystromConfig::nsgd().with_sketch(columns).with_refresh_interval(1);
     let layered =
         |interval| Stepper::Burn(LayerNystromConfig::new().with_refresh_interval(interval).init());
@@ -31,7 +32,7 @@ pub fn steps(sheet: &mut Sheet, Workload { model, batch }: &Workload) -> Result<
         ("`LayerNystrom` between refreshes", layered(20)),
         ("`LayerNystrom` with a refresh", layered(1)),
         ("`step` between sketches", Stepper::nystrom(&NystromConfig::new())),
-        ("`step` with a sketch", Stepper::nystrom(&always)),
+        ("`step` with a sketch of 8", Stepper::nystrom(&always)),
         ("`step`, NSGD with 8 columns", Stepper::nystrom(&nsgd)),
     ];
     for (name, stepper) in &mut steppers {
@@ -42,7 +43,7 @@ pub fn steps(sheet: &mut Sheet, Workload { model, batch }: &Workload) -> Result<
             Ok(())
         };
         // Each of its first ten steps refreshes.
-        if name.contains("between refreshes") && sheet.wants(name) {
+        if name.contains("between") && sheet.wants(name) {
             (0..10).try_for_each(|_| step())?;
         }
         sheet.time(name, step)?;

@@ -67,6 +67,10 @@ impl Block for Tensor<2> {
         value
     }
 
+    fn gather(values: Vec<Self>, like: &Self) -> Self {
+        if values.is_empty() { like.zeros_like() } else { Self::cat(values, 1) }
+    }
+
     fn value(&self) -> Self {
         self.clone()
     }

@@ -2,7 +2,8 @@
 //!
 //! Work is cut up by its size alone, so results do not depend on the number of threads.
 
-use burn::tensor::{DType, Tensor, TensorData};
+use burn::tensor::{DType, Device, Tensor, TensorData};
+use burn_curvature::algebra::is_host;
 use faer::linalg::matmul::matmul;
 use faer::traits::pulp::Arch;
 use faer::{Accum, MatMut, MatRef, Par};
@@ -24,6 +25,11 @@ const NARROWEST: usize = 48;
 pub(crate) struct Host(pub TensorData);
 
 impl Host {
+    /// Whether steps on this `device` and in this `dtype` run on such blocks.
+    pub fn serves(device: &Device, dtype: DType) -> bool {
+        dtype == DType::F32 && is_host(device)
+    }
+
     fn values(&self) -> &[f32] {
         self.0.as_slice().expect("a host block holds f32")
     }
@@ -107,6 +113,11 @@ impl Block for Host {
 
     fn from_value(value: f32) -> Self {
         Self(TensorData::new(vec![value], [1, 1]))
+    }
+
+    fn gather(values: Vec<f32>, like: &Tensor<2>) -> Tensor<2> {
+        let shape = [1, values.len()];
+        Self(TensorData::new(values, shape)).into_tensor(like)
     }
 
     fn value(&self) -> f32 {

@@ -49,6 +49,8 @@ pub(crate) trait Block: Clone + Sized {
     fn into_tensor(self, like: &Tensor<2>) -> Tensor<2>;
     /// The 1×1 block.
     fn from_value(value: Self::Value) -> Self;
+    /// Single `values` as one row, on the device of the 1×1 `like`. No values may give one zero.
+    fn gather(values: Vec<Self::Value>, like: &Tensor<2>) -> Tensor<2>;
     /// The element of a 1×1 block.
     fn value(&self) -> Self::Value;
     fn shape(&self) -> [usize; 2];

@@ -1,19 +1,13 @@
 //! The settings of the per-layer optimizer.
 
-use std::fmt;
-
-use burn::config::{Config, config_to_json};
 use burn::grad_clipping::GradientClippingConfig;
 use burn::optim::ModuleOptimizer;
 use burn::optim::decay::WeightDecayConfig;
-use burn::serde::{Deserialize, Deserializer, Serialize, de};
+use burn::serde::{Deserialize, Serialize};
 
 use super::LayerNystrom;
 use crate::error::{or_panic, require};
-use crate::settings;
-
-/// The version of the saved settings. Any change to the meaning of one raises it.
-const VERSION: u32 = 1;
+use crate::settings::{self, Version, saved_as_json, setters};
 
 /// The settings of [`LayerNystrom`]. Write this name in the place of `AdamConfig`.
 ///
@@ -41,8 +35,8 @@ const VERSION: u32 = 1;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(crate = "burn::serde", default, deny_unknown_fields)]
 pub struct LayerNystromConfig {
-    #[serde(deserialize_with = "known_version")]
-    version: u32,
+    /// Any change to the meaning of a setting raises it.
+    version: Version<1>,
     /// The decay of the momentum.
     pub beta_1: f32,
     /// The decay of the gradient's mean square.
@@ -68,7 +62,7 @@ pub struct LayerNystromConfig {
 impl Default for LayerNystromConfig {
     fn default() -> Self {
         Self {
-            version: VERSION,
+            version: Version,
             beta_1: 0.8,
             beta_2: 0.99,
             epsilon: 1e-8,
@@ -81,15 +75,6 @@ impl Default for LayerNystromConfig {
             refresh_interval: 20,
         }
     }
-}
-
-macro_rules! setters {
-    ($($method:ident: $field:ident, $type:ty;)*) => {$(
-        #[doc = concat!("Sets [`", stringify!($field), "`](Self::", stringify!($field), ").")]
-        pub fn $method(self, $field: $type) -> Self {
-            Self { $field, ..self }
-        }
-    )*};
 }
 
 impl LayerNystromConfig {
@@ -144,19 +129,4 @@ impl LayerNystromConfig {
     }
 }
 
-impl Config for LayerNystromConfig {}
-
-impl fmt::Display for LayerNystromConfig {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&config_to_json(self))
-    }
-}
-
-fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
-    match u32::deserialize(deserializer)? {
-        VERSION => Ok(VERSION),
-        found => Err(de::Error::custom(format_args!(
-            "the settings have format version {found}, and this build reads {VERSION}"
-        ))),
-    }
-}
+saved_as_json!(LayerNystromConfig);

@@ -1,14 +1,14 @@
 //! Burn's `Optimizer`: from a tensor of any rank, dtype and device to the rule's matrix, and back.
 
-use burn::optim::{LearningRate, Optimizer, RecordState, StateSink, StateSource};
-use burn::tensor::{DType, Device, Tensor, TensorData};
-use burn_curvature::algebra::{is_host, widened};
+use burn::grad_clipping::GradientClippingConfig;
+use burn::optim::{LearningRate, Optimizer};
+use burn::tensor::{Device, Tensor};
+use burn_curvature::algebra::widened;
 
-use super::rule::{Rule, State};
-use super::{LayerNystromConfig, record};
-use crate::block::{Block, Host};
-use crate::error::{or_panic, require};
-use crate::{Error, Result};
+use super::{LayerNystromConfig, LayerNystromState, Resident, Rule};
+use crate::block::Host;
+use crate::error::or_panic;
+use crate::{Result, settings};
 
 /// Trains with a regularized Nyström sketch on each side of each weight matrix, from gradients alone.
 /// [`LayerNystromConfig`] makes one.
@@ -38,18 +38,6 @@ pub struct LayerNystrom {
     config: LayerNystromConfig,
 }
 
-/// The state of [`LayerNystrom`] for one tensor: its moments and its sketches.
-#[derive(Clone)]
-pub struct LayerNystromState(Home);
-
-#[derive(Clone)]
-enum Home {
-    /// An f32 state on a CPU back end, or a loaded one. Burn would load onto the default device,
-    /// which may be a GPU that the machine lacks.
-    Host(Box<State<TensorData>>),
-    Device(Box<State<Tensor<2>>>),
-}
-
 impl LayerNystrom {
     pub(super) fn new(config: LayerNystromConfig) -> Self {
         Self { config }
@@ -60,67 +48,62 @@ impl LayerNystrom {
         rate: f64,
         tensor: Tensor<D>,
         gradient: Tensor<D>,
-        home: Option<Home>,
-    ) -> Result<(Tensor<D>, Home)> {
-        // Burn's linear warm-up can start a rounding error below zero.
-        require(
-            (-1e-12..f64::INFINITY).contains(&rate),
-            "learning rate",
-            "finite and not negative",
-            rate,
-        )?;
+        state: Option<LayerNystromState>,
+    ) -> Result<(Tensor<D>, LayerNystromState)> {
+        settings::check_rate("learning rate", rate)?;
         let (dims, stored, device) = (tensor.dims(), tensor.dtype(), tensor.device());
-        let rows = dims.into_iter().find(|&length| length > 1).unwrap_or(1);
-        let shape = [rows, dims.iter().product::<usize>() / rows];
-        let found = home.as_ref().map_or(shape, Home::shape);
-        if found != shape {
-            let reason = format!("it is for a {found:?} matrix, and this tensor is {shape:?}");
-            return Err(Error::InvalidState(reason));
-        }
+        let shape = matrix_shape(&dims);
+        state.iter().try_for_each(|state| state.check(shape))?;
 
         let dtype = widened(stored);
-        let gradient = match &self.config.grad_clipping {
-            // Clipping by value would pass an infinity off as a sound number.
-            Some(clipping) => {
-                let clipped = clipping.init().clip_gradient(gradient.clone());
-                gradient.clone().mask_where(gradient.is_finite(), clipped)
-            }
-            None => gradient,
-        };
+        let gradient = clip(self.config.grad_clipping.as_ref(), gradient);
         let [weights, gradient] = [tensor, gradient].map(|it| it.cast(dtype).reshape(shape));
         let rule = Rule {
             config: &self.config,
             rate,
             is_vector: shape[1] == 1,
-            reads_are_free: is_host(&device),
-            zero: Tensor::zeros([1, 1], (&device, dtype)),
+            zero: &Tensor::zeros([1, 1], (&device, dtype)),
         };
-        let (weights, home) = if rule.reads_are_free && dtype == DType::F32 {
-            let state = home.map(|home| home.into_host().map(|it| Host(it.convert::<f32>())));
-            let (weights, state) = run(&rule, weights, gradient, state);
-            (weights, Home::Host(state.map(|block| block.0).into()))
-        } else {
-            let state = home.map(|home| match home {
-                Home::Host(state) => state.map(|it| Tensor::from_data(it, (&device, dtype))),
-                Home::Device(state) => state.map(|it| it.cast(dtype)),
-            });
-            let (weights, state) = run(&rule, weights, gradient, state);
-            (weights, Home::Device(state.into()))
+        let (weights, state) = match Host::serves(&device, dtype) {
+            true => run::<Host>(&rule, weights, gradient, state),
+            false => run::<Tensor<2>>(&rule, weights, gradient, state),
         };
-        Ok((weights.reshape(dims).cast(stored), home))
+        Ok((weights.reshape(dims).cast(stored), state))
     }
 }
 
-fn run<B: Block>(
+fn run<B: Resident>(
     rule: &Rule<'_>,
     weights: Tensor<2>,
     gradient: Tensor<2>,
-    state: Option<State<B>>,
-) -> (Tensor<2>, State<B>) {
+    state: Option<LayerNystromState>,
+) -> (Tensor<2>, LayerNystromState) {
     let [weights, gradient] = [weights, gradient].map(B::from_tensor);
-    let state = state.unwrap_or_else(|| rule.start(&weights));
+    let state = state.map_or_else(|| rule.start(&weights), |state| B::open(state, rule.zero));
     let (weights, state) = rule.step(weights, gradient, state);
-    (weights.into_tensor(&rule.zero), state)
+    (weights.into_tensor(rule.zero), B::close(state))
+}
+
+/// A tensor with these `dims` as a matrix: its first axis longer than 1, by the rest.
+pub(crate) fn matrix_shape(dims: &[usize]) -> [usize; 2] {
+    let rows = dims.iter().copied().find(|&length| length > 1).unwrap_or(1);
+    [rows, dims.iter().product::<usize>() / rows]
+}
+
+/// Burn's clipping, except that it does not pass an infinity off as a sound number.
+pub(crate) fn clip<const D: usize>(
+    clipping: Option<&GradientClippingConfig>,
+    gradient: Tensor<D>,
+) -> Tensor<D> {
+    match clipping {
+        None => gradient,
+        // An infinite norm gives the factor 0, and so NaN in the place of the infinity.
+        Some(by_norm @ GradientClippingConfig::Norm(_)) => by_norm.init().clip_gradient(gradient),
+        Some(by_value) => {
+            let clipped = by_value.init().clip_gradient(gradient.clone());
+            gradient.clone().mask_where(gradient.is_finite(), clipped)
+        }
+    }
 }
 
 impl Optimizer for LayerNystrom {
@@ -136,43 +119,12 @@ impl Optimizer for LayerNystrom {
         if tensor.dims().contains(&0) {
             return (tensor, state);
         }
-        let (tensor, home) = or_panic(self.try_step(lr, tensor, grad, state.map(|state| state.0)));
-        (tensor, Some(LayerNystromState(home)))
+        let (tensor, state) = or_panic(self.try_step(lr, tensor, grad, state));
+        (tensor, Some(state))
     }
 
-    fn to_device<const D: usize>(state: LayerNystromState, device: &Device) -> LayerNystromState {
-        match state.0 {
-            // By way of the host, since the new device may lack the old one's dtype.
-            Home::Device(state) if state.first.device() != *device => {
-                LayerNystromState(Home::Host(state.map(Tensor::into_data).into()))
-            }
-            home => LayerNystromState(home),
-        }
-    }
-}
-
-impl Home {
-    fn shape(&self) -> [usize; 2] {
-        match self {
-            Self::Host(state) => state.first.shape().dims(),
-            Self::Device(state) => state.first.dims(),
-        }
-    }
-
-    fn into_host(self) -> State<TensorData> {
-        match self {
-            Self::Host(state) => *state,
-            Self::Device(state) => state.map(Tensor::into_data),
-        }
-    }
-}
-
-impl RecordState for LayerNystromState {
-    fn state_flatten(&self, prefix: &str, out: &mut StateSink) {
-        record::write(self.0.clone().into_host(), prefix, out);
-    }
-
-    fn state_unflatten(prefix: &str, source: &mut StateSource, _device: &Device) -> Option<Self> {
-        Some(Self(Home::Host(or_panic(record::read(prefix, source)).into())))
+    /// The state follows its tensor at the start of each step.
+    fn to_device<const D: usize>(state: LayerNystromState, _device: &Device) -> LayerNystromState {
+        state
     }
 }

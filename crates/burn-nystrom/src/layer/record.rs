@@ -6,13 +6,15 @@ use burn::tensor::TensorData;
 use super::rule::State;
 use super::side::Side;
 use crate::Result;
-use crate::saved::{check_version, damaged};
+use crate::saved::Entries;
 
 /// The version of the saved state. Any change to the names below or their meaning raises it.
 const VERSION: u64 = 1;
 const VERSION_KEY: &str = "layer_nystrom_version";
 /// The prefixes of the sides' entries, by axis.
 const SIDES: [&str; 2] = ["rows", "columns"];
+/// The shape of a single number.
+const ONE: Option<[usize; 2]> = Some([1, 1]);
 
 pub(super) fn write(state: State<TensorData>, prefix: &str, out: &mut StateSink) {
     let State { steps, first, second, peak, totals: [total_1, total_2], gain, sides } = state;
@@ -38,61 +40,33 @@ pub(super) fn write(state: State<TensorData>, prefix: &str, out: &mut StateSink)
 }
 
 pub(super) fn read(prefix: &str, source: &mut StateSource) -> Result<State<TensorData>> {
-    check_version(source, prefix, VERSION_KEY, VERSION)?;
     let mut entries = Entries { prefix, source };
+    entries.version(VERSION_KEY, VERSION)?;
     let first = entries.matrix("moment_1", None)?;
     let shape: [usize; 2] = first.shape().dims();
     let second_shape = Some(if shape[1] == 1 { shape } else { [1, 1] });
     let has_peak = entries.count("has_peak")? > 0;
     Ok(State {
-        steps: entries.count("steps")?,
+        steps: entries.count("steps")? as u64,
         first,
         second: entries.matrix("moment_2", second_shape)?,
         peak: has_peak.then(|| entries.matrix("peak", second_shape)).transpose()?,
-        totals: [entries.number("total_1")?, entries.number("total_2")?],
-        gain: entries.number("gain")?,
-        sides: [entries.side(SIDES[0], shape[0])?, entries.side(SIDES[1], shape[1])?],
+        totals: [entries.matrix("total_1", ONE)?, entries.matrix("total_2", ONE)?],
+        gain: entries.matrix("gain", ONE)?,
+        sides: [side(&mut entries, SIDES[0], shape[0])?, side(&mut entries, SIDES[1], shape[1])?],
     })
 }
 
-/// The entries of one parameter.
-struct Entries<'a> {
-    prefix: &'a str,
-    source: &'a mut StateSource,
-}
-
-impl Entries<'_> {
-    fn count(&mut self, name: &str) -> Result<u64> {
-        let scalar = self.source.take_scalar(self.prefix, name);
-        scalar.and_then(|scalar| scalar.try_into().ok()).ok_or_else(|| damaged(name))
+fn side(entries: &mut Entries, name: &str, length: usize) -> Result<Option<Side<TensorData>>> {
+    let size = entries.count(&format!("{name}_size"))?;
+    if size == 0 {
+        return Ok(None);
     }
-
-    /// A matrix of finite floats, with this `shape` if one is given.
-    fn matrix(&mut self, name: &str, shape: Option<[usize; 2]>) -> Result<TensorData> {
-        let fits = |data: &TensorData| {
-            data.dtype().is_float()
-                && data.rank() == 2
-                && shape.is_none_or(|shape| data.shape().as_slice() == shape)
-                && data.iter::<f64>().all(f64::is_finite)
-        };
-        self.source.take_tensor(self.prefix, name).filter(fits).ok_or_else(|| damaged(name))
-    }
-
-    fn number(&mut self, name: &str) -> Result<TensorData> {
-        self.matrix(name, Some([1, 1]))
-    }
-
-    fn side(&mut self, name: &str, length: usize) -> Result<Option<Side<TensorData>>> {
-        let size = self.count(&format!("{name}_size"))? as usize;
-        if size == 0 {
-            return Ok(None);
-        }
-        let mut part = |part, shape| self.matrix(&format!("{name}_{part}"), Some(shape));
-        Ok(Some(Side {
-            probes: part("probes", [size, length])?,
-            changes: part("changes", [1, size])?,
-            products: part("products", [size, length])?,
-            trace: part("trace", [1, 1])?,
-        }))
-    }
+    let mut part = |part, shape| entries.matrix(&format!("{name}_{part}"), Some(shape));
+    Ok(Some(Side {
+        probes: part("probes", [size, length])?,
+        changes: part("changes", [1, size])?,
+        products: part("products", [size, length])?,
+        trace: part("trace", [1, 1])?,
+    }))
 }

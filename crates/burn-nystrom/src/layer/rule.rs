@@ -1,6 +1,9 @@
 //! One step on one tensor. [`LayerNystrom`](super::LayerNystrom) gives the formula.
 
+use std::borrow::Borrow;
+
 use burn::tensor::Tensor;
+use burn_curvature::algebra::is_host;
 
 use super::LayerNystromConfig;
 use super::side::{Place, Side};
@@ -29,7 +32,7 @@ const AXES: [Axis; 2] = [Axis::Rows, Axis::Columns];
 /// What a tensor's steps remember. Its single numbers are 1×1 blocks, so that they can stay on the
 /// device and yet skip a gradient that is not finite.
 #[derive(Clone)]
-pub(super) struct State<B> {
+pub(crate) struct State<B> {
     /// The clock of the measurements and refreshes.
     pub steps: u64,
     /// The running mean of the gradient.
@@ -43,19 +46,17 @@ pub(super) struct State<B> {
     /// The factor on the rate.
     pub gain: B,
     /// By [`Axis`].
-    pub sides: [Option<Side<B>>; 2],
+    pub(crate) sides: [Option<Side<B>>; 2],
 }
 
 /// The rule for one tensor at one step.
-pub(super) struct Rule<'a> {
+pub(crate) struct Rule<'a> {
     pub config: &'a LayerNystromConfig,
     pub rate: f64,
     /// Whether the tensor takes Adam's step.
     pub is_vector: bool,
-    /// Whether a value can be read without waiting for a device.
-    pub reads_are_free: bool,
     /// A 1×1 zero with the device and dtype of the step.
-    pub zero: Tensor<2>,
+    pub zero: &'a Tensor<2>,
 }
 
 impl Rule<'_> {
@@ -81,27 +82,41 @@ impl Rule<'_> {
         }
     }
 
-    /// The weights and the state after a step.
-    pub fn step<B: Block>(&self, weights: B, mut gradient: B, state: State<B>) -> (B, State<B>) {
-        if let Some(decay) = &self.config.weight_decay {
-            let penalty = decay.penalty.into();
-            gradient = gradient.zip(&weights, |gradient, weight| gradient + weight.times(penalty));
-        }
-        let (steps, places) = (state.steps + 1, self.places(weights.shape()));
-        let refresh = places.iter().any(Option::is_some)
-            && (steps <= EARLY_STEPS || steps.is_multiple_of(self.config.refresh_interval as u64));
-
-        // Where asking would mean waiting, a bad gradient is zeroed and given no weight instead.
+    /// The weights and the state after a step, or as they were if the gradient is not finite.
+    pub fn step<B: Block>(&self, weights: B, gradient: B, state: State<B>) -> (B, State<B>) {
+        let mut gradient = self.penalize(gradient, || &weights);
         let mut power = gradient.mean_square();
         let sound = power.clone().finiteness();
-        if !(self.reads_are_free || refresh) {
+        // Where asking would mean waiting, a bad gradient is zeroed and given no weight instead.
+        if !(is_host(&self.zero.device()) || self.refreshes(&state)) {
             let sign = sound.clone().plus(-1.0);
             gradient = gradient.map(|element| element.unless_negative(sign.clone()));
             power = power.unless_negative(sign);
         } else if sound.clone().read() == 0.0 {
             return (weights, state);
         }
+        let (direction, stride, state) = self.advance(gradient, power, sound.clone(), state);
+        (self.descend(weights, &direction, |direction| stride.along(direction), sound), state)
+    }
 
+    /// The `gradient` with that of the L2 penalty on the `weights`, if there is one.
+    pub fn penalize<B: Block, W: Borrow<B>>(&self, gradient: B, weights: impl FnOnce() -> W) -> B {
+        let Some(decay) = &self.config.weight_decay else { return gradient };
+        let penalty = decay.penalty.into();
+        gradient.zip(weights().borrow(), |gradient, weight| gradient + weight.times(penalty))
+    }
+
+    /// Takes in a finite `gradient` with the mean square `power` and the weight `sound`, which is 1
+    /// or 0. Returns the step's direction, its stride, and the state.
+    pub fn advance<B: Block>(
+        &self,
+        gradient: B,
+        power: B::Value,
+        sound: B::Value,
+        state: State<B>,
+    ) -> (B, Stride<B::Value>, State<B>) {
+        let refresh = self.refreshes(&state);
+        let (steps, places) = (state.steps + 1, self.places(gradient.shape()));
         let mut state = self.average(State { steps, ..state }, &gradient, &power, &sound);
         for (side, place) in state.sides.iter_mut().zip(places) {
             *side = place.map(|place| side.take().unwrap_or_else(|| Side::new(place)));
@@ -117,15 +132,34 @@ impl Rule<'_> {
                     side.take().zip(place).map(|(side, place)| side.refresh(kept, place, steps));
             }
         }
+        let (direction, factor) = self.direction(gradient, &state);
+        let rate = (state.gain.value() * sound).times(self.rate);
+        (direction, Stride { factor, rate }, state)
+    }
 
-        let (direction, length) = self.direction(gradient, &state);
-        (self.descend(weights, &direction, length, state.gain.value(), sound), state)
+    /// The step that the last one would have been with `gradient` as the running mean, without the
+    /// bound on its length. This is linear and symmetric in `gradient`.
+    pub fn precondition<B: Block>(
+        &self,
+        gradient: B,
+        stride: &Stride<B::Value>,
+        state: &State<B>,
+    ) -> B {
+        let factor = stride.factor.clone() * stride.rate.clone() * state.totals[0].value();
+        self.whiten(gradient, state).map(|element| element * factor.clone())
+    }
+
+    /// Whether the next step refreshes the sketches.
+    fn refreshes<B: Block>(&self, state: &State<B>) -> bool {
+        let steps = state.steps + 1;
+        self.places(state.first.shape()).iter().any(Option::is_some)
+            && (steps <= EARLY_STEPS || steps.is_multiple_of(self.config.refresh_interval as u64))
     }
 
     /// The sides that have a sketch.
     fn places(&self, shape: [usize; 2]) -> [Option<Place<'_>>; 2] {
         let rank = if self.is_vector { 0 } else { self.config.rank };
-        AXES.map(|axis| Some(Place { axis, shape, rank, like: &self.zero }))
+        AXES.map(|axis| Some(Place { axis, shape, rank, like: self.zero }))
             .map(|place| place.filter(|place| place.size() > 0))
     }
 
@@ -159,39 +193,46 @@ impl Rule<'_> {
 
     /// The step at a rate of 1, as a block and a factor on it.
     fn direction<B: Block>(&self, gradient: B, state: &State<B>) -> (B, B::Value) {
-        let [total_1, total_2] = state.totals.each_ref().map(|total| total.value().plus(TINY));
-        let epsilon = self.config.epsilon.into();
-        let spread = |second: B::Value| (second / total_2.clone()).root().plus(epsilon);
-        let second = state.peak.as_ref().unwrap_or(&state.second);
+        let total = state.totals[0].value().plus(TINY);
         if self.is_vector {
-            let direction = state.first.clone().zip(second, |first, second| first / spread(second));
-            return (direction, total_1.inverse());
+            return (self.whiten(state.first.clone(), state), total.inverse());
         }
-
         let beta = f64::from(self.config.beta_1);
-        let mut direction =
+        let ahead =
             gradient.zip(&state.first, |now, mean| now.times(1.0 - beta) + mean.times(beta));
-        for (side, axis) in state.sides.iter().zip(AXES) {
-            direction = side.iter().fold(direction, |matrix, side| side.whiten(matrix, axis));
-        }
-        let length = state.first.mean_square().root() / total_1 / spread(second.value());
+        let direction = self.whiten(ahead, state);
+        let spread = self.spread(state)(state.mean_square().value());
+        let length = state.first.mean_square().root() / total / spread;
         let factor = length / direction.mean_square().root().plus(LEAST_SIZE);
         (direction, factor)
     }
 
-    /// Moves the `weights` against `factor` × `direction`, and lets them decay.
-    fn descend<B: Block>(
+    /// Divides each element of a vector by its spread, or whitens both sides of a matrix.
+    fn whiten<B: Block>(&self, mut block: B, state: &State<B>) -> B {
+        if self.is_vector {
+            let spread = self.spread(state);
+            return block.zip(state.mean_square(), |element, square| element / spread(square));
+        }
+        for (side, axis) in state.sides.iter().zip(AXES) {
+            block = side.iter().fold(block, |matrix, side| side.whiten(matrix, axis));
+        }
+        block
+    }
+
+    /// From a running mean square e to √ê + ε.
+    fn spread<B: Block>(&self, state: &State<B>) -> impl Fn(B::Value) -> B::Value + Sync {
+        let (total, epsilon) = (state.totals[1].value().plus(TINY), self.config.epsilon.into());
+        move |square| (square / total.clone()).root().plus(epsilon)
+    }
+
+    /// Moves each of the `weights` against the `step` along its `direction`, and lets it decay.
+    pub fn descend<B: Block>(
         &self,
         weights: B,
         direction: &B,
-        factor: B::Value,
-        gain: B::Value,
+        step: impl Fn(B::Value) -> B::Value + Sync,
         sound: B::Value,
     ) -> B {
-        let rate = (gain * sound.clone()).times(self.rate);
-        let step = |direction: B::Value| {
-            (direction * factor.clone()).within(-LONGEST_MOVE, LONGEST_MOVE) * rate.clone()
-        };
         if self.config.decoupled_weight_decay == 0.0 {
             return weights.zip(direction, |weight, direction| weight - step(direction));
         }
@@ -207,6 +248,29 @@ impl Rule<'_> {
     }
 }
 
+/// How far a step goes along its direction.
+#[derive(Clone)]
+pub(crate) struct Stride<V> {
+    factor: V,
+    /// With the gain in it.
+    rate: V,
+}
+
+impl<V: Value> Stride<V> {
+    /// One element of the step, from that of its direction.
+    #[inline]
+    pub fn along(&self, direction: V) -> V {
+        (direction * self.factor.clone()).within(-LONGEST_MOVE, LONGEST_MOVE) * self.rate.clone()
+    }
+
+    /// An element of a `step` that was changed, brought back within the bound on its length.
+    #[inline]
+    pub fn bound(&self, step: V) -> V {
+        (step / self.rate.clone().plus(TINY)).within(-LONGEST_MOVE, LONGEST_MOVE)
+            * self.rate.clone()
+    }
+}
+
 /// Shows each side the `gradient` as the other side has whitened it, so that a direction which
 /// stands out on both is not shrunk twice.
 fn measure<B: Block>(sides: &mut [Option<Side<B>>; 2], gradient: &B, weight: B::Value) {
@@ -219,7 +283,21 @@ fn measure<B: Block>(sides: &mut [Option<Side<B>>; 2], gradient: &B, weight: B::
     }
 }
 
+impl<B: Block> State<B> {
+    /// The state as if all past gradients had been `factor` times as large.
+    pub fn rescale(self, factor: f64) -> Self {
+        let squares = |block: B| block.map(|square| square.times(factor * factor));
+        let (second, peak) = (squares(self.second), self.peak.map(squares));
+        Self { first: self.first.map(|mean| mean.times(factor)), second, peak, ..self }
+    }
+}
+
 impl<B> State<B> {
+    /// The mean square that a step divides by.
+    fn mean_square(&self) -> &B {
+        self.peak.as_ref().unwrap_or(&self.second)
+    }
+
     /// The same state in another kind of block.
     pub fn map<C>(self, convert: impl Fn(B) -> C + Copy) -> State<C> {
         State {

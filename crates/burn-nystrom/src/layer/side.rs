@@ -26,7 +26,7 @@ const COMPONENTS_SHARE: usize = 2;
 /// What is known of the covariance C of a gradient's columns (the side of [`Axis::Rows`]), or of its
 /// rows. C is a running sum over the gradients G that were measured: of GGᵀ, or of GᵀG.
 #[derive(Clone)]
-pub(super) struct Side<B> {
+pub(crate) struct Side<B> {
     /// Orthonormal rows Ω, `[size, length]`: the last refresh's eigenvectors, filled up at random.
     pub probes: B,
     /// How much whitening takes off each of them, `[1, size]`, between −1 and 0.
@@ -39,7 +39,7 @@ pub(super) struct Side<B> {
 
 /// Where a side lies.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(crate) struct Place<'a> {
     pub axis: Axis,
     pub shape: [usize; 2],
     /// The rank that the settings ask for.

@@ -1,10 +1,15 @@
 //! The automatic rate: Prodigy's estimate of the distance to a solution (Mishchenko and Defazio,
 //! 2023).
 
+use burn::optim::StateSink;
 use burn::tensor::Tensor;
 use burn_curvature::algebra;
 
+use super::flat::Rows;
+use super::inventory::Inventory;
+use super::part::Context;
 use crate::Result;
+use crate::saved::Entries;
 
 /// The first estimate, which only ever grows.
 const START: f64 = 1e-4;
@@ -17,34 +22,62 @@ pub(super) struct Distance {
     /// Σk·gᵀ(w₀ − w).
     pub progress: f64,
     /// Σk·g.
-    pub drift: Tensor<1>,
-    /// The first weights w₀.
-    pub origin: Tensor<1>,
+    pub drift: Option<Rows>,
+    /// w₀ − w, as the sum of the steps. Half-precision weights round the first ones away, and an
+    /// estimate that saw no movement would never grow.
+    pub travel: Option<Rows>,
+}
+
+impl Default for Distance {
+    fn default() -> Self {
+        Self { estimate: START, progress: 0.0, drift: None, travel: None }
+    }
 }
 
 impl Distance {
-    pub fn new(weights: &Tensor<1>) -> Self {
-        let (drift, origin) = (weights.zeros_like(), weights.clone());
-        Self { estimate: START, progress: 0.0, drift, origin }
-    }
-
-    /// The estimate after one more `gradient` at `weights`. Waits for the device.
-    pub fn advance(
-        &self,
-        weights: &Tensor<1>,
-        gradient: &Tensor<1>,
-        rate: f64,
-        beta_2: f32,
-    ) -> Result<Self> {
-        let decay = f64::from(beta_2).sqrt();
+    /// Takes in one more `gradient`, unless the device fails. Waits for it.
+    pub fn observe(&mut self, context: Context, gradient: Tensor<2>, rate: f64) -> Result<()> {
+        let or_zeros = |rows: &Option<Rows>| {
+            rows.as_ref().map_or_else(|| gradient.zeros_like(), |it| it.get(context.inventory))
+        };
+        let decay = f64::from(context.config.beta_2).sqrt();
         // Any constant factor cancels. This one keeps the sums well inside the range of f32.
         let weight = rate * (self.estimate / START).powi(2);
-        let drift = self.drift.clone() * decay + gradient.clone() * weight;
-        let gain = (self.origin.clone() - weights.clone()).dot(gradient.clone());
+        let drift = or_zeros(&self.drift) * decay + gradient.clone() * weight;
+        let gain = (or_zeros(&self.travel) * gradient).sum();
         let sums = algebra::read(Tensor::cat(vec![gain, drift.clone().abs().sum()], 0))?;
-        let progress = decay * self.progress + weight * sums[0];
-        let bound = progress / sums[1];
-        let estimate = if bound.is_finite() { self.estimate.max(bound) } else { self.estimate };
-        Ok(Self { estimate, progress, drift, origin: self.origin.clone() })
+        self.progress = decay * self.progress + weight * sums[0];
+        self.drift = Some(drift.into());
+        let bound = self.progress / sums[1];
+        if bound.is_finite() {
+            self.estimate = self.estimate.max(bound);
+        }
+        Ok(())
+    }
+
+    /// Notes the `step` that is subtracted from the weights.
+    pub fn follow(&mut self, context: Context, step: Tensor<2>) {
+        let before = self.travel.take().map(|travel| travel.get(context.inventory));
+        self.travel = Some(before.into_iter().fold(step, Tensor::add).into());
+    }
+
+    pub fn check(&self, inventory: &Inventory) -> Result<()> {
+        self.drift.iter().chain(&self.travel).try_for_each(|it| it.check("drift", 1, inventory))
+    }
+
+    pub fn write(&self, prefix: &str, out: &mut StateSink) {
+        out.push_scalar(prefix, "distance", self.estimate.into());
+        out.push_scalar(prefix, "progress", self.progress.into());
+        Rows::write(self.drift.as_ref(), prefix, "drift", out);
+        Rows::write(self.travel.as_ref(), prefix, "travel", out);
+    }
+
+    pub fn read(entries: &mut Entries) -> Result<Self> {
+        Ok(Self {
+            estimate: entries.number("distance")?,
+            progress: entries.number("progress")?,
+            drift: Rows::read(entries, "drift")?,
+            travel: Rows::read(entries, "travel")?,
+        })
     }
 }

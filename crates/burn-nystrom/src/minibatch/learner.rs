@@ -12,8 +12,12 @@ use burn::train::{InferenceStep, Learner, LearnerModel, TrainOutput, TrainStep};
 use burn_curvature::Batch;
 
 use super::driver::{Driver, Stepped};
+use super::inventory::Signature;
 use super::metric::{Diagnostic, Event, NystromMetric};
-use super::{NystromOptimizer, StepReport, layout::Signature, lock};
+use super::optimizer::NystromOptimizer;
+use super::output::HasLoss;
+use super::report::StepReport;
+use super::{checkpoint::Transfer, lock, memory::Memory};
 use crate::Error;
 
 /// So many skipped steps in a row stop the run: the fault is then not in a batch.
@@ -27,41 +31,49 @@ type Loss<M> = dyn Fn(&M, <M as TrainStep>::Input) -> Tensor<1> + Send + Sync;
 pub struct NystromModel<M: LearnerModel> {
     model: M,
     loss: Arc<Loss<M>>,
-    /// Shared with the forks that train on other devices.
+    /// These two are shared with the forks that train on other devices.
+    driver: Arc<Mutex<Driver>>,
     run: Arc<Mutex<Run>>,
 }
 
+#[derive(Default)]
 struct Run {
-    driver: Driver,
     metrics: Vec<mpsc::Sender<Event>>,
     batches: usize,
     skipped_in_a_row: usize,
+    /// Whether the model was validated since the last batch, as it is after each epoch.
+    validated: bool,
 }
 
 impl NystromOptimizer {
-    /// Takes the place of [`Learner::new`]. `loss` must be the loss that the model's
-    /// [`TrainStep::step`] differentiates.
+    /// Takes the place of [`Learner::new`]. `loss` gives the loss that the model's
+    /// [`TrainStep::step`] differentiates, and is used for its curvature alone.
     ///
     /// A batch whose gradient (under NSGD, also curvature) is not finite is skipped, and counted in
     /// [`Diagnostic::SkippedSteps`]. The model's own [`TrainStep::optimize`] still runs after each
-    /// step, with the gradients of the groups that were left to other optimizers.
+    /// step, with the gradients of the groups that were left to other optimizers. A validation ends an
+    /// accumulation of gradients, as it does in Burn's own strategies.
     ///
     /// # Panics
     /// A `Learner`'s steps cannot return errors, so training panics with the message of any other
     /// error of [`step`](Self::step), and after 100 skipped steps in a row.
-    pub fn into_learner<M>(
+    pub fn into_learner<M, O: HasLoss>(
         self,
         model: M,
-        loss: impl Fn(&M, <M as TrainStep>::Input) -> Tensor<1> + Send + Sync + 'static,
+        loss: impl Fn(&M, <M as TrainStep>::Input) -> O + Send + Sync + 'static,
         lr_scheduler: impl Into<ModuleLrScheduler>,
     ) -> Learner<NystromModel<M>>
     where
         M: LearnerModel,
         <M as TrainStep>::Input: Batch,
     {
-        let run = Run { driver: self.driver, metrics: Vec::new(), batches: 0, skipped_in_a_row: 0 };
-        let model = NystromModel { model, loss: Arc::new(loss), run: Arc::new(Mutex::new(run)) };
-        Learner::new(model, self.optimizer, lr_scheduler)
+        let (driver, optimizer) = self.restored(self.to_record());
+        let loss = Arc::new(move |model: &M, batch| loss(model, batch).loss());
+        Learner::new(
+            NystromModel { model, loss, driver, run: Arc::default() },
+            optimizer,
+            lr_scheduler,
+        )
     }
 }
 
@@ -78,6 +90,11 @@ impl<M: LearnerModel> NystromModel<M> {
         NystromMetric::new(diagnostic, receiver)
     }
 
+    /// As [`NystromOptimizer::fallback`].
+    pub fn fallback(&self) -> Option<Error> {
+        lock(&self.driver).fallback.clone()
+    }
+
     fn map_model(self, map: impl FnOnce(M) -> M) -> Self {
         Self { model: map(self.model), ..self }
     }
@@ -88,8 +105,15 @@ impl<M: LearnerModel> NystromModel<M> {
         rates: ModuleLearningRate,
         gradients: GradAdaptor,
     ) -> Self {
-        let mut run = lock(&self.run);
-        match run.driver.step(optimizer, &rates, &self.model, gradients) {
+        let (mut run, devices) = (lock(&self.run), self.model.devices());
+        let mut transfer =
+            |way: Transfer| devices.first().iter().for_each(|it| way.run(optimizer, it));
+        transfer(Transfer::Take);
+        let stepped = lock(&self.driver).step(&rates, &self.model, gradients);
+        if !lock(&self.driver).memory.is(&Memory::Empty) {
+            transfer(Transfer::Put);
+        }
+        match stepped {
             Ok(Stepped { model, others, report }) => {
                 run.skipped_in_a_row = 0;
                 run.publish(|| Some(report.read().unwrap_or_else(|error| panic!("{error}"))));
@@ -133,11 +157,14 @@ where
         if let Err(error) = Signature::of(&self.model) {
             panic!("{error}");
         }
-        let loss = self.loss.clone();
-        let mut run = lock(&self.run);
+        let (mut run, mut driver) = (lock(&self.run), lock(&self.driver));
+        if std::mem::take(&mut run.validated) {
+            // Burn throws away the gradients that are still accumulating when an epoch ends.
+            driver.discard(None::<&M>);
+        }
         run.batches += 1;
-        run.driver.watch(&self.model, batch.clone(), move |model, batch| loss(model, batch));
-        drop(run);
+        driver.watch(&self.model, &batch, &*self.loss);
+        drop((run, driver));
         TrainStep::step(&self.model, batch)
     }
 
@@ -188,6 +215,7 @@ impl<M: LearnerModel> Module for NystromModel<M> {
     }
 
     fn valid(&self) -> Self {
+        lock(&self.run).validated = true;
         self.clone().map_model(|model| model.valid())
     }
 

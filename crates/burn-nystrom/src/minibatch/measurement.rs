@@ -1,116 +1,196 @@
-//! The first half of a step: reading the gradient, and sketching the curvature if that is due.
+//! The curvature products of a step.
+//!
+//! They are taken while the loss function is at hand, just before each forward pass. So nothing of
+//! a loss or a batch has to be kept, and a loss may borrow what it likes.
 
-use burn::module::ParamGroup;
+use burn::module::{Module, ParamGroup};
 use burn::tensor::Tensor;
-use burn_curvature::{Matrix, Method, ObjectiveConfig, algebra};
+use burn_curvature::algebra::{self, Mean};
+use burn_curvature::{Batch, LossCache, Matrix, Method, ObjectiveConfig};
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
 
-use super::{Nystrom, UpdateRule, adaptive::Moments, batches::BatchCurvature};
-use super::{distance::Distance, gradients::clipping_roots, state::State, update::Request};
-use crate::{Error, Result, Sketch};
+use super::config::NystromConfig;
+use super::inventory::Inventory;
+use crate::sketch::Vectors;
+use crate::{Error, Result, SketchSize};
 
-/// The results of all that can fail in a step, which leave the state untouched.
-pub(super) struct Measurement {
-    pub loss: f64,
-    pub gradient: Tensor<1>,
-    pub squares: Tensor<1>,
-    pub gradient_norm: f64,
-    pub rate: f64,
-    pub sketch: Option<Sketch>,
-    pub products: usize,
-    /// The automatic rate before and after this gradient.
-    pub distance: Option<(f64, Distance)>,
+/// At its peak a sketch holds this many vectors of the weights' length for each product,
+const VECTORS_PER_PRODUCT: usize = 8;
+/// and this many more.
+const FURTHER_VECTORS: usize = 4;
+/// A recorded gradient within this factor of the real one's length differs by dropout or rounding.
+const SAME_SCALE: f64 = 2.0;
+/// From this cosine on, one gradient is a multiple of the other: without dropout, and with it.
+const PARALLEL: [f64; 2] = [0.99, 0.2];
+
+/// What a rule wants to have measured.
+pub(super) struct Request {
+    /// The number of products that will do, if the settings allow as many.
+    pub most: usize,
+    /// Rows of about unit length, with which the probes should begin.
+    pub start: Option<Tensor<2>>,
 }
 
-impl Nystrom {
-    pub(super) fn measure(
-        &self,
-        request: &Request,
-        state: &State,
-        weights: &Tensor<1>,
-        mut gradient: Tensor<1>,
-    ) -> Result<Measurement> {
-        let config = &*self.config;
-        let clipped = request.unclipped.as_ref().map(|unclipped| (gradient.clone(), unclipped));
-        if config.penalty() > 0.0 {
-            gradient = gradient + weights.clone() * config.penalty();
+/// The products of the batches so far.
+#[derive(Clone)]
+pub(super) struct Measurement {
+    vectors: Vectors,
+    objective: ObjectiveConfig,
+    /// The bytes that a linearised loss may take, if there is a limit.
+    room: Option<usize>,
+    products: Mean<2>,
+    /// That of the recorded loss.
+    gradient: Mean<1>,
+    is_random: bool,
+}
+
+/// The products with the mean curvature of a step's batches.
+pub(super) struct Products {
+    pub vectors: Vectors,
+    pub products: Tensor<2>,
+    /// For each weight, the square root of the share of its tensor's gradient that clipping left.
+    pub clipping: Option<Tensor<2>>,
+}
+
+impl Measurement {
+    /// Chooses the probes of the step after this many `steps`. `None` if the sketch is off.
+    pub fn new(
+        config: &NystromConfig,
+        inventory: &Inventory,
+        request: Request,
+        steps: usize,
+    ) -> Result<Option<Self>> {
+        let parameters = &inventory.parameters;
+        let (size, room) = size_and_room(config, inventory, request.most)?;
+        if size == 0 {
+            return Ok(None);
         }
-        let squares = gradient.clone().square();
-        let (device, dtype) = (request.survey.parameters.device(), weights.dtype());
-        let losses = request.losses.iter().map(|loss| match loss.device() == *device {
-            true if loss.dtype() == dtype => loss.clone(),
-            _ => loss.clone().to_device(device).cast(dtype),
-        });
-        let sums = [squares.clone().sum()].into_iter().chain(losses);
-        let sums = algebra::read(Tensor::cat(sums.collect(), 0))?;
-        let loss = sums[1..].iter().sum::<f64>() / request.batches.len() as f64;
-        for (name, value) in [("the loss", loss), ("the gradient", sums[0])] {
-            if !value.is_finite() {
-                return Err(Error::NotFinite(name));
+        if cfg!(not(panic = "unwind")) && !config.insists() {
+            return Err(Error::PanicsAbort);
+        }
+        let mut random = ChaCha8Rng::seed_from_u64(config.seed);
+        random.set_stream(steps as u64);
+        let is_exact = config.method == Method::Exact;
+        let ids = parameters.slots().iter().map(|slot| slot.id).collect();
+        let objective = ObjectiveConfig::new()
+            .with_matrix(if is_exact { config.matrix } else { Matrix::Hessian })
+            .with_method(config.method)
+            .with_group(ParamGroup::from_ids(ids))
+            .with_seed(random.next_u64());
+        let vectors = match request.start {
+            Some(start) if size == 1 && matches!(config.sketch.size, SketchSize::UpTo(_)) => {
+                Vectors::Rows(start.narrow(0, 0, 1).into())
             }
-        }
-
-        let (mut rate, mut distance) = (request.rates.largest, None);
-        if config.automatic_rate {
-            let last = state.distance.clone().unwrap_or_else(|| Distance::new(weights));
-            let next = last.advance(weights, &gradient, rate, config.beta_2)?;
-            rate *= last.estimate;
-            distance = Some((last.estimate, next));
-        }
-
-        let (mut sketch, mut products) = (None, 0);
-        if state.is_due(config, rate) {
-            let size = config.sketch.products(request.survey.parameters.dim(), dtype)?;
-            products = size * request.batches.len();
-            let scaling = (config.rule == UpdateRule::Adaptive).then(|| {
-                let last = state.moments.clone();
-                let moments = Moments::advance(
-                    last,
-                    config,
-                    (request, state.steps + 1),
-                    gradient.clone(),
-                    squares.clone(),
-                );
-                moments.scaling(config, &request.rates, state.steps + 1)
-            });
-            let roots = clipped.map(|(clipped, unclipped)| {
-                clipping_roots(&request.survey.parameters, &clipped, unclipped)
-            });
-            let scaling = scaling.into_iter().chain(roots.transpose()?).reduce(Tensor::mul);
-            sketch = Some(match self.sketch(request, state, scaling) {
-                Err(error) if config.rule == UpdateRule::Adaptive => Sketch::if_not_finite(error)?,
-                sketch => sketch?,
-            });
-        }
-        let gradient_norm = sums[0].sqrt();
-        Ok(Measurement { loss, gradient, squares, gradient_norm, rate, sketch, products, distance })
+            start => config.sketch.probes.choose(
+                [size, parameters.dim()],
+                start.as_ref(),
+                (parameters.device(), parameters.dtype()),
+                random.next_u64(),
+            )?,
+        };
+        let (products, gradient) = Default::default();
+        Ok(Some(Self { vectors, objective, room, products, gradient, is_random: false }))
     }
 
-    fn sketch(
-        &self,
-        request: &Request,
-        state: &State,
-        scaling: Option<Tensor<1>>,
-    ) -> Result<Sketch> {
-        let config = &*self.config;
-        let mut random = ChaCha8Rng::seed_from_u64(config.seed);
-        random.set_stream(state.steps as u64);
-        let ids = request.survey.parameters.slots().iter().map(|slot| slot.id).collect();
-        let curvature = BatchCurvature {
-            batches: &request.batches,
-            config: ObjectiveConfig::new()
-                .with_matrix(if config.method == Method::Exact {
-                    config.matrix
-                } else {
-                    Matrix::Hessian
-                })
-                .with_method(config.method)
-                .with_group(ParamGroup::from_ids(ids))
-                .with_seed(random.next_u64()),
-            parameters: &request.survey.parameters,
-            penalty: config.penalty(),
-            scaling,
+    /// The products that each batch takes.
+    pub fn size(&self) -> usize {
+        self.vectors.count()
+    }
+
+    /// Takes in one batch, on its own device. Each counts the same, as it does in the gradient.
+    pub fn add<M: Module, B: Batch>(
+        &mut self,
+        cache: &LossCache,
+        model: &M,
+        batch: &B,
+        loss: &dyn Fn(&M, B) -> Tensor<1>,
+    ) -> Result<()> {
+        let mut config = self.objective.clone();
+        config.memory_budget = config.memory_budget.min(self.room.unwrap_or(usize::MAX) / 2);
+        let objective = config.init_cached(cache, model, batch, loss)?;
+        self.objective.seed = config.seed.wrapping_add(1);
+        let weights = objective.weights();
+        if let Some(room) = self.room {
+            let needed = objective.cost()?.varying as usize * weights.dtype().size();
+            if needed > room {
+                return Err(Error::NoRoom { needed, room });
+            }
+        }
+        self.is_random |= objective.is_random();
+        self.gradient.add(objective.evaluate(&weights)?.gradient, 1);
+        self.products.add(self.vectors.multiply(&objective.curvature(&weights)?)?, 1);
+        Ok(())
+    }
+
+    /// The products, fitted to the step's gradients `before` and `after` clipping. Waits for the
+    /// device.
+    ///
+    /// A loop may scale its loss after the optimizer has seen it, and clipping acts as a smaller loss
+    /// would. The curvature must follow, or the sketch would damp the step by as much again.
+    pub fn finish(
+        self,
+        config: &NystromConfig,
+        inventory: &Inventory,
+        [before, after]: [Vec<Option<Tensor<2>>>; 2],
+    ) -> Result<Products> {
+        let square = |matrix: Option<Tensor<2>>| {
+            matrix.map_or(inventory.zero.clone(), |it| it.square().sum().unsqueeze())
         };
-        config.sketch.sketch(&curvature, &state.sketch, random.next_u64())
+        let squares = |matrices: Vec<_>| {
+            algebra::read(Tensor::cat(matrices.into_iter().map(square).collect(), 0))
+        };
+        let ratio = |above: f64, below: f64| {
+            Some((above / below).sqrt()).filter(|ratio| ratio.is_normal()).unwrap_or(1.0)
+        };
+        let (real, before) = (inventory.join(before.iter().cloned()), squares(before)?);
+        let (products, recorded) =
+            self.products.finish().zip(self.gradient.finish()).expect("a step has a batch");
+        let mut products = products.to_device(inventory.parameters.device());
+        let recorded = recorded.to_device(inventory.parameters.device()).unsqueeze();
+        let sums = [&recorded, &real].map(|other| algebra::inner_products(&recorded, other));
+        let (sums, real) = (algebra::read(Tensor::cat(sums.into(), 0))?, before.iter().sum());
+        let (scale, cosine) = (ratio(real, sums[0]), sums[1] / (real * sums[0]).sqrt());
+        if cosine >= PARALLEL[usize::from(self.is_random)]
+            && !(SAME_SCALE.recip()..=SAME_SCALE).contains(&scale)
+        {
+            products = products * scale;
+        }
+        if let Some(decay) = &config.weight_decay {
+            products = self.vectors.shift(products, decay.penalty.into());
+        }
+        let clipping = config.grad_clipping.as_ref().map(|_| squares(after)).transpose()?;
+        let clipping = clipping.map(|after| {
+            inventory.spread(after.iter().zip(&before).map(|(a, b)| ratio(*a, *b).sqrt()))
+        });
+        Ok(Products { vectors: self.vectors, products, clipping })
+    }
+}
+
+/// Whether the settings and the memory allow a product.
+pub(super) fn has_room(config: &NystromConfig, inventory: &Inventory) -> bool {
+    size_and_room(config, inventory, 1).is_ok_and(|(size, _)| size > 0)
+}
+
+/// The number of products and, if the curvature may be left out, the bytes left for the loss's own values.
+fn size_and_room(
+    config: &NystromConfig,
+    inventory: &Inventory,
+    most: usize,
+) -> Result<(usize, Option<usize>)> {
+    let (sketch, parameters) = (config.sketch, &inventory.parameters);
+    let (dim, dtype) = (parameters.dim(), parameters.dtype());
+    let size = sketch.products(dim, dtype)?;
+    let SketchSize::UpTo(1..) = sketch.size else { return Ok((size, None)) };
+
+    let spare = (!config.insists()).then(|| {
+        // No back end tells how much of a GPU's memory is free.
+        let free = algebra::is_host(parameters.device()).then(algebra::free_memory).flatten();
+        free.map_or(config.spare_memory, |free| (free / 2).try_into().unwrap_or(usize::MAX))
+    });
+    let bytes = |size: usize| (VECTORS_PER_PRODUCT * size + FURTHER_VECTORS) * dim * dtype.size();
+    let room = spare.map_or(usize::MAX, |it| it.min(config.spare_memory)).min(sketch.memory_budget);
+    match (1..=size.min(most)).rfind(|&size| bytes(size) <= room) {
+        Some(size) => Ok((size, spare)),
+        None => Err(Error::NoRoom { needed: bytes(1), room }),
     }
 }

@@ -9,7 +9,8 @@ use burn::train::metric::{
     SerializedEntry,
 };
 
-use super::{StepReport, lock};
+use super::lock;
+use super::report::StepReport;
 
 /// A quantity that a [`NystromMetric`] shows. An epoch's value is the mean over its steps, unless
 /// said otherwise. The loss is Burn's own `LossMetric`.

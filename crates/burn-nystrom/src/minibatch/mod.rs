@@ -1,29 +1,41 @@
-//! The mini-batch optimizer.
+//! The mini-batch optimizer that sees the loss.
 //!
-//! Burn's `Optimizer` trait sees one tensor at a time and never the loss. So the [`driver`] presents
-//! all trained parameters to Burn as one flat parameter, and hands the [`update`] the step's
-//! [`batches`] through a shared slot. The [`state`] then lives in Burn's own `ModuleOptimizer`,
-//! where a `Learner` saves it.
+//! Each file uses only those before it in this list:
+//!
+//! | Files | Job |
+//! |---|---|
+//! | [`config`], [`output`], [`report`] | What users give and get |
+//! | [`inventory`], [`flat`] | The model's tensors, one by one and as a single row |
+//! | [`measurement`] | The curvature products, taken in the forward pass before a sketch |
+//! | [`part`], [`damper`], [`distance`], [`damped`], [`nsgd`], [`rule`] | The update rules |
+//! | [`state`], [`format1`], [`memory`], [`step`] | What is remembered, and one step as a plain function |
+//! | [`driver`] | From a model and its batches to that step, and back |
+//! | [`checkpoint`] | The state inside Burn's `ModuleOptimizer`, which a `Learner` saves |
+//! | [`optimizer`], `metric`, `learner` | The hand-written loop and the `Learner` |
 
-mod adaptive;
-mod batches;
+mod checkpoint;
 mod config;
+mod damped;
+mod damper;
 mod distance;
 mod driver;
-mod gradients;
-mod layout;
+mod flat;
+mod format1;
+mod inventory;
 #[cfg(feature = "train")]
 mod learner;
 mod measurement;
+mod memory;
 #[cfg(feature = "train")]
 mod metric;
+mod nsgd;
 mod optimizer;
-mod rates;
-mod record;
+mod output;
+mod part;
 mod report;
+mod rule;
 mod state;
-mod strict;
-mod update;
+mod step;
 
 pub use config::{NystromConfig, UpdateRule};
 #[cfg(feature = "train")]
@@ -31,9 +43,8 @@ pub use learner::NystromModel;
 #[cfg(feature = "train")]
 pub use metric::{Diagnostic, NystromMetric};
 pub use optimizer::NystromOptimizer;
-pub use record::NystromState;
+pub use output::HasLoss;
 pub use report::StepReport;
-pub use update::Nystrom;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

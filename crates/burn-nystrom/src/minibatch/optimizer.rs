@@ -1,19 +1,32 @@
 //! The optimizer of a hand-written training loop.
 
 use std::path::Path;
+use std::sync::{Arc, Mutex, Weak};
 
 use burn::grad_clipping::GradientClipping;
 use burn::lr_scheduler::module_lr_scheduler::ModuleLearningRate;
 use burn::module::{Module, ParamGroup};
 use burn::optim::{DynOptimizer, GradAdaptor, ModuleOptimizer, OptimizerRecord};
-use burn::tensor::Tensor;
 use burn_curvature::Batch;
 
-use super::driver::{Driver, FLAT_ID, Stepped};
-use super::{Nystrom, StepReport, report::PendingReport, strict::Strict};
+use super::checkpoint::{self, Groups, Transfer};
+use super::config::NystromConfig;
+use super::driver::{Driver, Stepped};
+use super::lock;
+use super::output::HasLoss;
+use super::report::{PendingReport, StepReport};
 use crate::{Error, Result};
 
-/// Trains a module on mini-batches, in the place of Burn's Adam.
+impl NystromConfig {
+    /// The optimizer for a whole module. Its first step checks the settings.
+    pub fn init(&self) -> NystromOptimizer {
+        let (driver, groups) = (Driver::new(self.clone()), Groups::default());
+        let others = groups.optimizer(Weak::new());
+        NystromOptimizer { driver, groups, others, is_loaded: false, last: None }
+    }
+}
+
+/// Trains a module on mini-batches, with exact curvature. [`NystromConfig`] makes one.
 ///
 /// Compute each loss through [`forward`](Self::forward), so that the optimizer can measure its
 /// curvature when a sketch is due.
@@ -42,19 +55,18 @@ use crate::{Error, Result};
 /// assert!(optimizer.report()?.loss < 1e-3);
 /// # Ok::<(), burn_nystrom::Error>(())
 /// ```
+#[derive(Clone)]
 pub struct NystromOptimizer {
-    pub(super) optimizer: ModuleOptimizer,
-    pub(super) driver: Driver,
+    driver: Driver,
+    groups: Groups,
+    /// The optimizers of those groups, with their states.
+    others: ModuleOptimizer,
+    /// Whether `others` also holds a loaded state's entry, as it does until the first step.
+    is_loaded: bool,
     last: Option<PendingReport>,
 }
 
 impl NystromOptimizer {
-    pub(super) fn new(update: Nystrom) -> Self {
-        let optimizer = ModuleOptimizer::from(update.clone());
-        let optimizer = optimizer.with_group(ParamGroup::all(), Strict(update.clone()), None);
-        Self { optimizer, driver: Driver::new(update), last: None }
-    }
-
     /// Leaves the parameters in `group` to another optimizer, as
     /// [`ModuleOptimizer::with_group`] does. The curvature is then that of the others alone.
     ///
@@ -65,38 +77,32 @@ impl NystromOptimizer {
         optimizer: impl DynOptimizer + 'static,
         grad_clipping: Option<GradientClipping>,
     ) -> Self {
-        // The last matching group wins, and the new one may match the flat parameter too.
-        let flat = ParamGroup::from_ids(vec![FLAT_ID.into()]);
-        self.optimizer = (self.optimizer.with_group(group.clone(), optimizer, grad_clipping))
-            .with_group(flat, Strict(self.driver.update.clone()), None);
+        self.others = self.groups.add(self.others, (group.clone(), optimizer), grad_clipping);
         self.driver.leave(group);
         self
     }
 
-    /// Returns `loss(model, batch)`, and keeps all three as the next step's source of curvature.
+    /// Returns `loss(model, batch)`: the loss, or [anything that has one](HasLoss).
     ///
-    /// Call it once for each batch whose gradient goes into that step, and for no other. Whatever
-    /// scales the loss or adds to it belongs inside `loss`, or the curvature would miss it.
-    pub fn forward<M, B>(
+    /// Call it once for each batch whose gradient goes into the next step, and for no other. When a
+    /// sketch is due, `loss` first runs on placeholders without values, to measure its curvature.
+    /// Terms that are added to the loss afterwards are trained on, but their curvature is not seen.
+    pub fn forward<M: Module, B: Batch, O: HasLoss>(
         &mut self,
         model: &M,
         batch: B,
-        loss: impl Fn(&M, B) -> Tensor<1> + Clone + Send + 'static,
-    ) -> Tensor<1>
-    where
-        M: Module + 'static,
-        B: Batch + Send + 'static,
-    {
-        self.driver.watch(model, batch.clone(), loss.clone());
-        let loss = loss(model, batch);
-        self.driver.add_loss(loss.clone());
-        loss
+        loss: impl Fn(&M, B) -> O,
+    ) -> O {
+        self.driver.watch(model, &batch, &|model, batch| loss(model, batch).loss());
+        let output = loss(model, batch);
+        self.driver.add_loss(output.loss());
+        output
     }
 
     /// Forgets the batches given to [`forward`](Self::forward) since the last step, and undoes what
     /// they did to running statistics. Call it to skip a batch instead of stepping on it.
     pub fn discard(&mut self, model: &impl Module) {
-        self.driver.discard(model);
+        self.driver.discard(Some(model));
     }
 
     /// The model after one step.
@@ -107,7 +113,7 @@ impl NystromOptimizer {
     ///
     /// # Errors
     /// [`Error::NotFinite`] for a batch whose loss or gradient is not finite; others for
-    /// a wrong setting, a foreign state, or a loss that cannot be differentiated twice. The model,
+    /// a wrong setting, a foreign state, or curvature that is required and cannot be had. The model,
     /// its running statistics and the optimizer are then as they were before those batches, so a
     /// loop may go on with the next one.
     pub fn step<M: Module>(
@@ -117,10 +123,17 @@ impl NystromOptimizer {
         grads: impl Into<GradAdaptor>,
     ) -> Result<M> {
         let rates = lr.into();
-        let Stepped { model, others, report } =
-            self.driver.step(&mut self.optimizer, &rates, model, grads.into())?;
+        let Stepped { model, others, report } = self.driver.step(&rates, model, grads.into())?;
         self.last = Some(report);
-        Ok(if others.is_empty() { model } else { self.optimizer.step(rates, model, others) })
+        if std::mem::take(&mut self.is_loaded) {
+            self.others = checkpoint::carrying(self.others.clone(), Weak::new());
+        }
+        Ok(if others.is_empty() { model } else { self.others.step(rates, model, others) })
+    }
+
+    /// Why training went on without exact curvature, if it ever did.
+    pub fn fallback(&self) -> Option<&Error> {
+        self.driver.fallback.as_ref()
     }
 
     /// What the last successful step did. Waits for the device.
@@ -133,17 +146,34 @@ impl NystromOptimizer {
 
     /// The whole state, with that of the optimizers of other groups.
     pub fn to_record(&self) -> OptimizerRecord {
-        self.optimizer.to_record()
+        let Some(device) = &self.driver.device else { return self.others.to_record() };
+        let driver = Arc::new(Mutex::new(self.driver.clone()));
+        let mut optimizer = checkpoint::carrying(self.others.clone(), Arc::downgrade(&driver));
+        Transfer::Put.run(&mut optimizer, device);
+        optimizer.to_record()
     }
 
     /// Goes on from `record`. The next step checks that it belongs to the model.
     ///
     /// # Errors
-    /// If the record is damaged, or from another kind of optimizer or another format version.
-    pub fn load_record(mut self, record: OptimizerRecord) -> Result<Self> {
-        self.optimizer = self.optimizer.load_record(record);
-        self.driver.check_record()?;
-        Ok(self)
+    /// If the record is damaged, or from another kind of optimizer or a later format version.
+    pub fn load_record(self, record: OptimizerRecord) -> Result<Self> {
+        let (driver, others) = self.restored(record);
+        let driver = lock(&driver).clone();
+        driver.memory.check()?;
+        Ok(Self { driver, others, is_loaded: true, ..self })
+    }
+
+    /// A driver with the state in `record`, and an optimizer with all of its entries.
+    pub(super) fn restored(
+        &self,
+        record: OptimizerRecord,
+    ) -> (Arc<Mutex<Driver>>, ModuleOptimizer) {
+        let mut driver = self.driver.clone();
+        (driver.memory, driver.device) = Default::default();
+        let driver = Arc::new(Mutex::new(driver));
+        let optimizer = self.groups.optimizer(Arc::downgrade(&driver)).load_record(record);
+        (driver, optimizer)
     }
 
     /// Writes [`to_record`](Self::to_record) to a burnpack file, atomically.
@@ -151,7 +181,7 @@ impl NystromOptimizer {
     /// # Errors
     /// If the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.optimizer
+        self.to_record()
             .save(&path)
             .map_err(|source| Error::File { path: path.as_ref().into(), source })
     }

@@ -19,11 +19,11 @@ pub struct StepReport {
     pub rate: f64,
     /// The damping ρ. Curvature well above it shortens the step.
     pub damping: f64,
-    /// The rank of the sketch in use.
+    /// The rank of the sketch in use; 0 while there is nothing to damp.
     pub rank: usize,
-    /// The largest eigenvalue of that sketch; 0 at rank 0.
+    /// The largest eigenvalue that the last sketch found; 0 if there was none.
     pub top_eigenvalue: f64,
-    /// The Euclidean length of the step.
+    /// The Euclidean length of the step, without the decoupled weight decay.
     pub step_length: f64,
     /// The gradients that went into the step, one for each batch.
     pub gradients: usize,
@@ -36,12 +36,19 @@ pub struct StepReport {
 #[derive(Clone)]
 pub(super) struct PendingReport {
     pub report: StepReport,
-    pub step: Tensor<1>,
+    /// The mean square of each tensor's step, and its number of elements.
+    pub powers: Tensor<2>,
+    pub counts: Vec<f64>,
 }
 
 impl PendingReport {
     pub fn read(&self) -> Result<StepReport> {
-        let step_length = algebra::read(self.step.clone().square().sum())?[0].sqrt();
+        let step_length = norm(&algebra::read(self.powers.clone())?, &self.counts);
         Ok(StepReport { step_length, ..self.report })
     }
+}
+
+/// The Euclidean norm of tensors with these mean squares and numbers of elements.
+pub(super) fn norm(powers: &[f64], counts: &[f64]) -> f64 {
+    powers.iter().zip(counts).map(|(power, count)| power * count).sum::<f64>().sqrt()
 }

@@ -4,7 +4,7 @@ use burn::config::Config;
 use burn::tensor::DType;
 use burn_curvature::Operator;
 
-use super::{Probes, Sketch, factor::factor};
+use super::{Probes, Sketch};
 use crate::error::{Error, require};
 
 /// The number m of vectors that a sketch multiplies by the curvature. It never exceeds the number
@@ -15,6 +15,9 @@ pub enum SketchSize {
     Count(usize),
     /// This share of the parameters, from 0 to 1, rounded up.
     Fraction(f64),
+    /// This many, or as many as fit in the memory budget. On mini-batches, also only as many as the
+    /// curvature calls for.
+    UpTo(usize),
 }
 
 /// How to take a [`Sketch`].
@@ -48,7 +51,7 @@ impl SketchConfig {
         Self::new(SketchSize::Count(50), Probes::Columns)
     }
 
-    /// The sketch of both defaults.
+    /// The sketch that `minimize` takes.
     pub(crate) fn gaussian(size: usize) -> Self {
         Self::new(SketchSize::Count(size), Probes::Gaussian)
     }
@@ -61,6 +64,7 @@ impl SketchConfig {
         require(self.rank != Some(0), "rank", "at least 1", 0)?;
         let size = match self.size {
             SketchSize::Count(count) => count.min(dim),
+            SketchSize::UpTo(count) => Self::largest(dim, dtype, self.memory_budget).min(count),
             SketchSize::Fraction(share) => {
                 require((0.0..=1.0).contains(&share), "size", "a fraction from 0 to 1", share)?;
                 // 0.07 × 100 is just above 7 in binary, and must not round up to 8.
@@ -98,8 +102,9 @@ impl SketchConfig {
         if size == 0 {
             return Ok(Sketch::default());
         }
-        let (products, core) = self.probes.measure(operator, size, previous, seed)?;
-        factor(products, core, self.rank.unwrap_or(size))
+        let (shape, options) = ([size, operator.dim()], (&operator.device(), operator.dtype()));
+        let vectors = self.probes.choose(shape, previous.basis(), options, seed)?;
+        vectors.sketch(vectors.multiply(operator)?, self.rank)
     }
 }
 

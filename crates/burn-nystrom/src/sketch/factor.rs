@@ -1,8 +1,8 @@
 //! From products to an eigendecomposition.
 
-use burn::tensor::Tensor;
+use burn::tensor::{DType, Tensor};
 use burn_curvature::algebra;
-use faer::Side;
+use faer::{Mat, Side};
 
 use super::Sketch;
 use crate::Result;
@@ -13,7 +13,7 @@ const NOISE: f64 = 10.0;
 /// Diagonalises N = ZᵀZ, where Z = |M|ₖ^(−½)·Y for the `products` Y, the `core` M and `rank` k.
 pub(super) fn factor(products: Tensor<2>, core: Tensor<2>, rank: usize) -> Result<Sketch> {
     let [size, dim] = products.dims();
-    let noise = NOISE * crate::epsilon(products.dtype());
+    let dtype = products.dtype();
     let core = algebra::symmetric(core)?;
     if core.norm_max() == 0.0 {
         return Ok(Sketch::default());
@@ -22,34 +22,39 @@ pub(super) fn factor(products: Tensor<2>, core: Tensor<2>, rank: usize) -> Resul
     if size == dim {
         // The core is the whole operator, so its eigenvectors are those of N.
         let (values, vectors) = algebra::eigen(&core)?;
-        let ratios = values.iter().zip(magnitudes(&values, rank, noise));
+        let ratios = values.iter().zip(magnitudes(&values, rank, NOISE * crate::epsilon(dtype)));
         let eigenvalues = resolved(
             ratios.map(|(value, size)| value.abs() * (value.abs() / size)).collect(),
-            noise,
+            dtype,
         );
         let basis = algebra::upload(vectors.subrows(0, eigenvalues.len()), &products);
         return Ok(Sketch { basis: Some(basis), eigenvalues });
     }
 
-    // A Cholesky factor is ten times cheaper than eigenvectors, and does as well where it exists.
-    let definite = rank >= size && core.llt(Side::Lower).is_ok();
-    let weights =
-        match definite.then(|| super::cholesky::inverse_root(&core, noise * core.norm_l2())) {
-            Some(Some(weights)) => weights,
-            _ => {
-                let (values, vectors) = algebra::eigen(&core)?;
-                algebra::whitening(&magnitudes(&values, rank, noise), &vectors)
-            }
-        };
-    let root = algebra::combine(weights.as_ref(), products);
-
+    let root = root(products, &core, rank)?;
     let (eigenvalues, vectors) = algebra::eigen(&algebra::gram(&root)?)?;
-    let eigenvalues = resolved(eigenvalues, noise);
+    let eigenvalues = resolved(eigenvalues, dtype);
     if eigenvalues.is_empty() {
         return Ok(Sketch::default());
     }
     let basis = algebra::combine(algebra::whitening(&eigenvalues, &vectors).as_ref(), root);
     Ok(Sketch { basis: Some(super::cholesky::orthonormalize(basis)?), eigenvalues })
+}
+
+/// Z = |M|ₖ^(−½)·Y, up to a rotation, for a `core` M that is not zero.
+pub(super) fn root(products: Tensor<2>, core: &Mat<f64>, rank: usize) -> Result<Tensor<2>> {
+    let (size, noise) = (core.nrows(), NOISE * crate::epsilon(products.dtype()));
+    // A Cholesky factor is ten times cheaper than eigenvectors, and does as well where it exists.
+    let definite = rank >= size && core.llt(Side::Lower).is_ok();
+    let weights =
+        match definite.then(|| super::cholesky::inverse_root(core, noise * core.norm_l2())) {
+            Some(Some(weights)) => weights,
+            _ => {
+                let (values, vectors) = algebra::eigen(core)?;
+                algebra::whitening(&magnitudes(&values, rank, noise), &vectors)
+            }
+        };
+    Ok(algebra::combine(weights.as_ref(), products))
 }
 
 /// The eigenvalues of |M|ₖ, from those of M by falling magnitude.
@@ -63,8 +68,8 @@ fn magnitudes(values: &[f64], rank: usize, noise: f64) -> Vec<f64> {
 }
 
 /// The leading `eigenvalues` that stand out from rounding error.
-fn resolved(mut eigenvalues: Vec<f64>, noise: f64) -> Vec<f64> {
-    let least = noise * eigenvalues[0].abs();
+pub(crate) fn resolved(mut eigenvalues: Vec<f64>, dtype: DType) -> Vec<f64> {
+    let least = NOISE * crate::epsilon(dtype) * eigenvalues[0].abs();
     eigenvalues.truncate(eigenvalues.iter().take_while(|&&value| value > least).count());
     eigenvalues
 }

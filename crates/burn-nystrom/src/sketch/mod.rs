@@ -9,7 +9,9 @@ use burn::tensor::Tensor;
 use burn_curvature::algebra;
 
 pub use config::{SketchConfig, SketchSize};
+pub(crate) use factor::resolved;
 pub use probes::Probes;
+pub(crate) use probes::Vectors;
 
 use crate::block::{Axis, Block};
 use crate::{Error, Result};

@@ -3,13 +3,16 @@
 use burn::grad_clipping::GradientClippingConfig;
 use burn::lr_scheduler::linear::LinearLrSchedulerConfig;
 use burn::module::ParamGroup;
-use burn::optim::{AdamConfig, AdamWConfig, GradientsAccumulator, ModuleOptimizer};
+use burn::optim::{AdamConfig, AdamWConfig, GradientsAccumulator};
 use burn::optim::{MultiGradientsParams, SgdConfig, decay::WeightDecayConfig};
+
+use burn::nn::{LayerNorm, LayerNormConfig, Lstm, LstmConfig};
+use burn_nystrom::LayerNystromConfig;
 
 use super::*;
 
 fn sketch_off() -> NystromConfig {
-    with_size(NystromConfig::new(), 0)
+    with_size(adaptive(), 0)
 }
 
 /// Trains with both under a decaying rate, with a constant one for the head.
@@ -30,7 +33,7 @@ fn assert_same_path(mut ours: NystromOptimizer, mut burns: ModuleOptimizer) {
 }
 
 #[test]
-fn without_a_sketch_it_is_adam_with_its_settings_schedules_and_group_rates() {
+fn without_a_sketch_the_adaptive_rule_is_adam_with_its_settings_schedules_and_group_rates() {
     assert_same_path(sketch_off().init(), AdamConfig::new().init());
     assert_same_path(
         sketch_off().with_beta_1(0.5).with_beta_2(0.9).with_epsilon(0.1).init(),
@@ -53,36 +56,106 @@ fn clipping_comes_before_the_penalty_and_acts_on_each_tensor() {
 }
 
 #[test]
-fn under_clipping_that_bites_hard_it_keeps_up_with_adam() {
-    let layer = |shape: [usize; 2]| {
-        let weight = tensor(
-            &(gaussian(shape[0], shape[1], 1) * (3.0 * shape[0] as f64).sqrt().recip()),
-            &device(),
-            DType::F32,
-        );
-        Linear { weight: Param::from_tensor(weight), ..linear(shape, &device(), DType::F32) }
-    };
-    let rows = |seed, count| {
+fn without_a_sketch_the_default_is_the_one_line_optimizer() {
+    let off = with_size(NystromConfig::new(), 0);
+    assert_same_path(off.init(), LayerNystromConfig::new().init());
+    let (clipping, decay) =
+        (Some(GradientClippingConfig::Norm(0.2)), Some(WeightDecayConfig::new(0.1)));
+    for cautious in [false, true] {
+        let ours = (off.clone().with_rule(UpdateRule::Layered { rank: 2 }))
+            .with_grad_clipping(clipping.clone())
+            .with_weight_decay(decay.clone())
+            .with_decoupled_weight_decay(0.5)
+            .with_cautious_weight_decay(cautious);
+        let one_line = (LayerNystromConfig::new().with_rank(2))
+            .with_grad_clipping(clipping.clone())
+            .with_weight_decay(decay.clone())
+            .with_decoupled_weight_decay(0.5)
+            .with_cautious_weight_decay(cautious);
+        assert_same_path(ours.init(), one_line.init());
+    }
+}
+
+/// Trains on the batches of seeds from 1 on, and compares the losses on that of seed 0.
+#[track_caller]
+fn assert_beats_adam<M: Module, B: Batch>(
+    clipping: GradientClippingConfig,
+    start: impl Fn() -> M,
+    batch: impl Fn(u64) -> B,
+    loss: impl Fn(&M, B) -> Tensor<1>,
+    steps: u64,
+) {
+    let clipping = Some(clipping);
+    let mut adam = AdamConfig::new().with_grad_clipping(clipping.clone()).init();
+    let expected = (1..=steps).fold(start(), |model, seed| {
+        let loss = loss(&model, batch(seed));
+        plain_step(&mut adam, model, loss, 0.01)
+    });
+    for config in [NystromConfig::new(), with_size(NystromConfig::new(), 8)] {
+        let mut ours = config.with_grad_clipping(clipping.clone()).init();
+        let found = (1..=steps).fold(start(), |model, seed| {
+            try_step(&mut ours, (&model, batch(seed)), &loss, 0.01).unwrap()
+        });
+        assert!(ours.fallback().is_none());
+        let [found, expected] =
+            [&found, &expected].map(|it| loss(it, batch(0)).into_scalar::<f64>());
+        assert!(found <= expected, "{found} against Adam's {expected}");
+    }
+}
+
+#[test]
+fn under_clipping_that_bites_hard_it_beats_adam() {
+    let rows = |seed| {
+        let count = if seed == 0 { 2000 } else { 64 };
         let inputs = tensor(&gaussian(count, 8, seed), &device(), DType::F32).tanh();
         (inputs.clone(), inputs.square().mean_dim(1) * 300.0)
     };
-    let loss = |model: &(Linear, Linear), (inputs, targets): Rows| {
-        squared_error(model.1.forward(model.0.forward(inputs).tanh()), targets)
-    };
     for clipping in [GradientClippingConfig::Norm(1.0), GradientClippingConfig::Value(0.1)] {
-        let mut ours = NystromConfig::new().with_grad_clipping(Some(clipping.clone())).init();
-        let mut adam = AdamConfig::new().with_grad_clipping(Some(clipping)).init();
-        let [mut found, mut expected] = [(); 2].map(|()| (layer([8, 64]), layer([64, 1])));
-        for seed in 1..=1000 {
-            found = try_step(&mut ours, (&found, rows(seed, 64)), loss, 0.01).unwrap();
-            let gradients = loss(&expected, rows(seed, 64)).backward();
-            let gradients = GradientsParams::from_grads(gradients, &expected);
-            expected = adam.step(0.01, expected, gradients);
-        }
-        let [found, expected] =
-            [found, expected].map(|it| loss(&it, rows(0, 2000)).into_scalar::<f64>());
-        assert!(found <= 1.1 * expected, "{found} against Adam's {expected}");
+        assert_beats_adam(
+            clipping,
+            || network(&[8, 64, 1], DType::F32, 0),
+            rows,
+            network_loss,
+            1000,
+        );
     }
+}
+
+#[test]
+fn a_clipped_lstm_learns_large_targets() {
+    type Model = (Lstm, LayerNorm, Linear);
+    let start = {
+        let lstm = LstmConfig::new(1, 12, true).with_initializer(burn::module::Initializer::Zeros);
+        let model = (
+            lstm.init(&device()),
+            LayerNormConfig::new(12).init(&device()),
+            linear([12, 1], &device(), DType::F32),
+        );
+        let parameters = burn_curvature::Parameters::of(&model, &ParamGroup::all()).unwrap();
+        let noise =
+            tensor(&(gaussian(1, parameters.dim(), 3) * 0.2), parameters.device(), DType::F32);
+        parameters.write(model.clone(), parameters.read(&model) + noise.squeeze_dim(0))
+    };
+    // Each number is the sum of the two before it, and the target is ten times the next.
+    let sequences = |seed| {
+        let first =
+            tensor(&gaussian(if seed == 0 { 500 } else { 32 }, 2, seed), &device(), DType::F32);
+        let mut numbers = first.tanh().abs().chunk(2, 1);
+        (0..4).for_each(|it| numbers.push(numbers[it].clone() + numbers[it + 1].clone()));
+        let target = numbers.pop().unwrap() * 10.0;
+        (Tensor::cat(numbers, 1), target)
+    };
+    let loss = |(lstm, norm, head): &Model, (inputs, targets): Rows| {
+        let hidden = lstm.forward(inputs.unsqueeze_dim(2), None).1.hidden;
+        squared_error(head.forward(norm.forward(hidden)), targets)
+    };
+    assert_beats_adam(
+        GradientClippingConfig::Norm(1.0),
+        || start.clone().fork(&device()),
+        sequences,
+        loss,
+        400,
+    );
 }
 
 #[test]

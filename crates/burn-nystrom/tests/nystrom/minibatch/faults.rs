@@ -1,7 +1,6 @@
 //! Degenerate losses, long runs and misuse.
 
-use burn::optim::ModuleOptimizer;
-use burn_nystrom::{DampingConfig, Error, SketchConfig, UpdateRule};
+use burn_nystrom::{DampingConfig, Error, Method};
 
 use super::*;
 use crate::catalogue::{Vector, vector};
@@ -66,7 +65,7 @@ fn the_seed_decides_every_bit() {
 fn memory_is_flat_from_step_50_to_500() {
     if argument().is_none() {
         // Other tests in this process would move the peak.
-        return spawn("measure");
+        return drop(spawn("measure"));
     }
     // One vector of the weights takes 80 kB, so keeping one a step would add 36 MB.
     let layer = |shape| linear(shape, &device(), DType::F32);
@@ -92,18 +91,24 @@ fn a_sketch_too_large_for_memory_is_refused_with_a_size_that_fits() {
 }
 
 #[test]
-fn a_loss_that_cannot_be_recorded_is_an_error_and_differences_can_take_it() {
+fn a_loss_that_cannot_be_recorded_is_an_error_where_curvature_was_asked_for() {
     fn loss(weights: &Vector, (): ()) -> Tensor<1> {
         let loss = bowl(weights, ());
         assert!(loss.clone().into_scalar::<f32>() >= 0.0);
         loss
     }
     let start = vector(&[0.0; 3], DType::F32);
-    let failed = try_step(&mut NystromConfig::new().init(), (&start, ()), loss, RATE);
-    assert!(matches!(failed, Err(Error::Curvature(_))));
+    let default = NystromConfig::new;
+    for config in [
+        default().with_method(Method::Exact),
+        default().with_require_curvature(true),
+        NystromConfig::nsgd(),
+    ] {
+        let failed = try_step(&mut config.init(), (&start, ()), loss, RATE);
+        assert!(matches!(failed, Err(Error::Curvature(burn_curvature::Error::ReadsValue))));
+    }
 
-    let mut optimizer =
-        NystromConfig::nsgd().with_method(burn_curvature::Method::Differences).init();
+    let mut optimizer = NystromConfig::nsgd().with_method(Method::Differences).init();
     try_step(&mut optimizer, (&start, ()), loss, RATE).unwrap();
     assert!((optimizer.report().unwrap().top_eigenvalue - 2.0).abs() < 1e-2);
 }
@@ -115,6 +120,7 @@ fn a_setting_out_of_range_is_named() {
         ("lr", default(), f64::NAN),
         ("lr", default(), -1.0),
         ("refresh_interval", default().with_refresh_interval(0), RATE),
+        ("rank", default().with_sketch(SketchConfig { rank: Some(0), ..default().sketch }), RATE),
         ("beta_2", default().with_beta_2(1.0), RATE),
         ("epsilon", default().with_epsilon(0.0), RATE),
         ("decoupled_weight_decay", default().with_decoupled_weight_decay(-1.0), RATE),
@@ -143,16 +149,8 @@ fn a_step_whose_loss_the_optimizer_never_saw_is_an_error() {
 }
 
 #[test]
-#[should_panic(expected = "no source of curvature")]
-fn the_bare_optimizer_refuses_to_run_first_order() {
-    let model = Mlp::new();
-    let grads = plain_gradients(&model);
-    ModuleOptimizer::from(NystromConfig::new().build()).step(RATE, model, grads);
-}
-
-#[test]
 fn infinite_curvature_under_a_finite_gradient_takes_adams_step() {
-    let (mut optimizer, weights) = (NystromConfig::new().init(), vector(&[0.0, 0.0], DType::F32));
+    let (mut optimizer, weights) = (configs()[0].init(), vector(&[0.0, 0.0], DType::F32));
     let loss = |it: &Vector, ()| (it.val().powf_scalar(1.5) - it.val()).sum();
     let found = try_step(&mut optimizer, (&weights, ()), loss, RATE).unwrap();
     assert_close(&found, &vector(&[RATE, RATE], DType::F32), 1e-4);
@@ -166,6 +164,66 @@ fn an_operation_without_a_rule_is_named() {
         it.val().scatter(0, indices, it.val(), burn::tensor::IndexingUpdateOp::Mul).sum()
     };
     let weights = vector(&[1.0, 2.0], DType::F32);
-    let error = try_step(&mut NystromConfig::new().init(), (&weights, ()), loss, RATE).unwrap_err();
+    let mut optimizer = NystromConfig::new().with_method(Method::Exact).init();
+    let error = try_step(&mut optimizer, (&weights, ()), loss, RATE).unwrap_err();
     assert!(error.to_string().contains("`scatter with Mul`"), "{error}");
+}
+
+#[test]
+fn a_loss_that_uses_no_parameter_moves_none() {
+    for (config, dtype) in configs().iter().flat_map(|it| [(it, DType::F32), (it, DType::F64)]) {
+        let (mut optimizer, model) = (config.init(), Mlp::on(&device(), dtype));
+        optimizer.forward(&model, rows(0), |_, (inputs, _)| inputs.sum());
+        let stepped = optimizer.step(RATE, &model, GradientsParams::new()).unwrap();
+        assert_eq!(values(&stepped), values(&model));
+        assert_eq!(optimizer.report().unwrap().step_length, 0.0);
+    }
+}
+
+#[test]
+fn half_precision_learns_under_the_automatic_rate() {
+    for seed in 0..8 {
+        let mut optimizer = NystromConfig::new().with_automatic_rate(true).init();
+        let start = network(&[2, 8, 1], DType::BF16, seed);
+        let end = (0..300).fold(start.clone(), |model, step| {
+            let batch = ripples(1 + step, 32, DType::BF16);
+            try_step(&mut optimizer, (&model, batch), network_loss, 1.0 - step as f64 / 300.0)
+                .unwrap()
+        });
+        let [first, last] = [start, end]
+            .map(|it| network_loss(&it, ripples(0, 256, DType::BF16)).into_scalar::<f64>());
+        assert!(last < 0.25 * first, "seed {seed}: from {first} to {last}");
+    }
+}
+
+#[test]
+fn a_loss_that_is_scaled_afterwards_trains_as_if_it_were_scaled_inside() {
+    for (config, factor) in configs().iter().flat_map(|it| [(it, 0.01), (it, 10.0)]) {
+        let (mut inside, mut outside) = (config.init(), config.init());
+        let (mut expected, mut found) = (Mlp::new(), Mlp::new());
+        for seed in 0..6 {
+            let scaled = |model: &Mlp, rows| model.loss(rows) * factor;
+            expected = try_step(&mut inside, (&expected, rows(seed)), scaled, RATE).unwrap();
+            let loss = outside.forward(&found, rows(seed), Mlp::loss) * factor;
+            let gradients = GradientsParams::from_grads(loss.backward(), &found);
+            found = outside.step(RATE, &found, gradients).unwrap();
+        }
+        assert_close(&found, &expected, 1e-3);
+    }
+}
+
+#[test]
+fn a_term_that_is_added_afterwards_does_not_pass_for_a_scale() {
+    let (mut optimizer, weights) = (NystromConfig::nsgd().init(), vector(&[2.0, 1.0], DType::F32));
+    let loss = optimizer.forward(&weights, (), bowl) + (weights.val() * 100.0).slice(1..2);
+    optimizer.step(RATE, &weights, GradientsParams::from_grads(loss.backward(), &weights)).unwrap();
+    assert!((optimizer.report().unwrap().top_eigenvalue - 2.0).abs() < 1e-4);
+}
+
+#[test]
+fn a_rate_of_zero_or_a_rounding_error_below_moves_nothing() {
+    for (config, rate) in configs().iter().flat_map(|it| [(it, 0.0), (it, -7e-18)]) {
+        let stepped = try_step(&mut config.init(), (&Mlp::new(), rows(0)), Mlp::loss, rate);
+        assert_eq!(values(&stepped.unwrap()), values(&Mlp::new()));
+    }
 }

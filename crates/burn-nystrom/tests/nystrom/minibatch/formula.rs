@@ -2,7 +2,7 @@
 
 use burn::optim::decay::WeightDecayConfig;
 use burn_curvature::{Matrix, Method};
-use burn_nystrom::{DampingConfig, Probes, SketchConfig, UpdateRule};
+use burn_nystrom::{DampingConfig, LayerNystromConfig, Probes};
 use faer::{Mat, prelude::Solve};
 
 use super::*;
@@ -67,26 +67,29 @@ fn a_full_sketch_with_no_damping_takes_newtons_step() {
 #[test]
 fn the_adaptive_step_and_its_report_equal_the_dense_formula() {
     let problem = Logistic::new(40, DIM);
-    let config = every(2, with_size(NystromConfig::new(), DIM));
+    let config = every(2, with_size(adaptive(), DIM));
     let [beta_1, beta_2, epsilon] = [config.beta_1, config.beta_2, config.epsilon].map(f64::from);
     let mut optimizer = config.init();
     let mut weights = problem.start(DType::F64);
-    let (mut first, mut second, mut sketch) = (Col::zeros(DIM), Col::zeros(DIM), identity());
+    let (mut first, mut second, mut product) = (Col::zeros(DIM), Col::zeros(DIM), identity());
+    let (mut total, mut top) = (0.0, 0.0);
 
     for step in 1..=4 {
         let before = values(&weights);
         let (loss, gradient, hessian) = problem.derivatives(&before);
-        first = first * beta_1 + &gradient * (1.0 - beta_1);
+        let decay = 1.0 - (1.0 - beta_1) / f64::sqrt(RATE * top / 4.0).max(1.0);
+        assert!(step != 2 || decay > beta_1, "the case must call for more momentum");
+        first = first * decay + &gradient * (1.0 - decay);
+        total = total * decay + (1.0 - decay);
         second = second * beta_2 + Col::from_fn(DIM, |i| gradient[i].powi(2) * (1.0 - beta_2));
         let root = |i: usize| f64::sqrt(second[i] / (1.0 - beta_2.powi(step)));
-        let scaling = Col::from_fn(DIM, |i| (root(i) + epsilon).powf(-0.5));
+        let scaling = Col::from_fn(DIM, |i| (root(i) + epsilon).recip());
         if step % 2 == 1 {
-            sketch = scaling.as_diagonal() * hessian * scaling.as_diagonal();
+            product = scaling.as_diagonal() * hessian;
         }
         let damping = 0.3 / RATE;
-        let scaled = scaling.as_diagonal() * &first / (1.0 - beta_1.powi(step));
-        let damped = (identity() + &sketch / damping).partial_piv_lu().solve(scaled);
-        let expected = scaling.as_diagonal() * damped * RATE;
+        let adams = scaling.as_diagonal() * &first * (RATE / total);
+        let expected = (identity() + &product / damping).partial_piv_lu().solve(adams);
 
         weights = logistic_step(&mut optimizer, &problem, &weights);
         assert!(relative_error(&(before - values(&weights)), &expected) < 1e-6, "step {step}");
@@ -94,12 +97,13 @@ fn the_adaptive_step_and_its_report_equal_the_dense_formula() {
         let report = optimizer.report().unwrap();
         let counts = (report.step, report.rank, report.gradients, report.products);
         assert_eq!(counts, (step as usize, DIM, 1, DIM * (step as usize % 2)));
+        top = product.eigenvalues().unwrap().iter().map(|it| it.re).fold(0.0, f64::max);
         for (found, expected) in [
             (report.loss, loss),
             (report.gradient_norm, gradient.norm_l2()),
             (report.rate, RATE),
             (report.damping, damping),
-            (report.top_eigenvalue, sketch.singular_values().unwrap()[0]),
+            (report.top_eigenvalue, top),
             (report.step_length, expected.norm_l2()),
         ] {
             assert!((found / expected - 1.0).abs() < 1e-6, "{report:?} lacks {expected}");
@@ -108,18 +112,47 @@ fn the_adaptive_step_and_its_report_equal_the_dense_formula() {
 }
 
 #[test]
-fn sketches_come_often_early_and_where_the_rate_is_too_high_for_adam() {
-    // At the minimum D² = 1/ε, so the top eigenvalue is 2e5 and the rate alone sets the sharpness.
-    let sketched = |rate: f64| {
-        let (mut optimizer, weights) = (NystromConfig::new().init(), vector(&[0.0], DType::F32));
-        let takes_sketch = |_: &usize| {
-            try_step(&mut optimizer, (&weights, ()), |it, ()| it.val().square(), rate).unwrap();
-            optimizer.report().unwrap().products > 0
-        };
-        (1..=540).filter(takes_sketch).collect::<Vec<_>>()
+fn the_layered_step_is_the_one_line_optimizers_under_the_dense_curvature() {
+    use burn::optim::{Optimizer, RecordState, StateSink};
+
+    // Least squares for a 3×4 matrix W, whose Hessian is 2XᵀX/64 on each of its columns.
+    let (inputs, targets, start) =
+        (gaussian(16, 3, 1), gaussian(16, 4, 2), gaussian(3, 4, 3) * 0.1);
+    let hessian = inputs.transpose() * &inputs / 32.0;
+    let gradient = &hessian * &start - inputs.transpose() * &targets / 32.0;
+    let plain = |matrix: &Mat<f64>| tensor(matrix, &Device::flex(), DType::F64);
+    let matrix = |values: Col<f64>, columns: usize| {
+        Mat::from_fn(values.nrows() / columns, columns, |i, j| values[i * columns + j])
     };
-    assert_eq!(sketched(1e-4)[..9], [1, 5, 10, 20, 40, 80, 130, 180, 230]);
-    assert_eq!(sketched(1e-5), [1, 5, 10, 20, 40, 80, 160, 320, 520]);
+
+    let config = LayerNystromConfig::new();
+    let (stepped, state) = config.build().step(0.5, plain(&start), plain(&gradient), None);
+    let undamped = &start - matrix(column(stepped), 4);
+    let mut entries = StateSink::default();
+    state.unwrap().state_flatten("", &mut entries);
+    let whitening = |side: &str, length| {
+        let entry =
+            |name: String| entries.tensors.iter().find(|it| it.0 == name).unwrap().1.iter::<f64>();
+        let probes = matrix(entry(format!("{side}_probes")).collect(), length);
+        let changes: Col<f64> = entry(format!("{side}_changes")).collect();
+        Mat::<f64>::identity(length, length) + probes.transpose() * changes.as_diagonal() * &probes
+    };
+    let (rows, columns) = (whitening("rows", 3), whitening("columns", 4));
+    // The first step looks ahead, which makes it 1 + β₁ times that of the gradient alone.
+    let scale = undamped.norm_l2() / (&rows * &gradient * &columns).norm_l2();
+    let scale = scale / (1.0 + f64::from(config.beta_1));
+
+    let weights = Param::from_tensor(tensor(&start, &device(), DType::F64));
+    let batch = (tensor(&inputs, &device(), DType::F64), tensor(&targets, &device(), DType::F64));
+    let loss = |it: &Param<Tensor<2>>, (inputs, targets): Rows| {
+        squared_error(inputs.matmul(it.val()), targets)
+    };
+    let mut optimizer = with_size(NystromConfig::new(), 12).init();
+    let step = &start
+        - matrix(values(&try_step(&mut optimizer, (&weights, batch), loss, 0.5).unwrap()), 4);
+    let error = &step + &rows * &hessian * &step * &columns * (scale / 0.3) - &undamped;
+    assert!(error.norm_l2() < 1e-9 * undamped.norm_l2(), "{error:?}");
+    assert!(step.norm_l2() < 0.9 * undamped.norm_l2(), "the case must call for damping");
 }
 
 #[test]
@@ -135,7 +168,7 @@ fn every_step_is_finite_and_points_downhill() {
         [1.0, -1.0, 0.5, -0.5, 0.0],
         [-1.0, -0.1, -1e-2, -1e-4, -1e-6],
     ];
-    let rules = [NystromConfig::new(), NystromConfig::nsgd()];
+    let rules = [NystromConfig::new(), adaptive(), NystromConfig::nsgd()];
     let cases = spectra.iter().flat_map(|it| [1e-12, 1.0, 1e12].map(|scale| (it, scale)));
     for (seed, (spectrum, scale)) in (0..).zip(cases) {
         let (hessian, slope) =
@@ -160,7 +193,7 @@ fn all_matrices_methods_and_probes_agree_on_least_squares() {
     let run = |config: NystromConfig| {
         train(&mut config.init(), linear([3, 1], &device(), DType::F32), loss, 0..6)
     };
-    let default = NystromConfig::new();
+    let default = with_size(NystromConfig::new(), 8);
     for config in [
         default.clone().with_matrix(Matrix::Hessian),
         default.clone().with_method(Method::Differences),

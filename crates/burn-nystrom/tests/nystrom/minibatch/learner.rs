@@ -1,14 +1,16 @@
 //! Training under Burn's `Learner`.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use burn::data::dataloader::{DataLoaderBuilder, batcher::Batcher};
+use burn::data::dataloader::{DataLoader, DataLoaderBuilder, DataLoaderIterator};
+use burn::data::dataloader::{Progress, batcher::Batcher};
 use burn::data::dataset::InMemDataset;
 use burn::lr_scheduler::module_lr_scheduler::ModuleLearningRate;
 use burn::module::ParamGroup;
-use burn::optim::{AdamConfig, ModuleOptimizer};
-use burn::train::metric::LossMetric;
+use burn::optim::AdamConfig;
 use burn::train::{ExecutionStrategy, InferenceStep, Learner, LearnerModel, LearnerSummary};
+use burn::train::{FileApplicationLoggerInstaller, metric::LossMetric};
 use burn::train::{MultiDeviceOptim, RegressionOutput, SupervisedTraining, TrainOutput, TrainStep};
 use burn_nystrom::{Diagnostic, NystromModel};
 use support::Backend;
@@ -61,17 +63,34 @@ impl Batcher<u64, Rows> for Join {
     }
 }
 
-pub fn training<M>(directory: &Path, seeds: &[u64], batch_size: usize) -> SupervisedTraining<M>
-where
-    M: LearnerModel
-        + TrainStep<Input = Rows, Output = RegressionOutput>
-        + InferenceStep<Input = Rows, Output = RegressionOutput>,
+fn loader(seeds: &[u64], batch_size: usize) -> Arc<dyn DataLoader<Rows>> {
+    let builder = DataLoaderBuilder::new(Join).batch_size(batch_size).set_device(device());
+    builder.build(InMemDataset::new(seeds.to_vec()))
+}
+
+/// A model that a `Learner` trains on [`Rows`].
+pub trait Regressor:
+    LearnerModel
+    + TrainStep<Input = Rows, Output = RegressionOutput>
+    + InferenceStep<Input = Rows, Output = RegressionOutput>
 {
-    let loader = |seeds: &[u64]| {
-        let builder = DataLoaderBuilder::new(Join).batch_size(batch_size).set_device(device());
-        builder.build(InMemDataset::new(seeds.to_vec()))
-    };
-    SupervisedTraining::new(directory, loader(seeds), loader(&[99]))
+}
+impl Regressor for Mlp {}
+impl Regressor for NystromModel<Mlp> {}
+
+pub fn training<M: Regressor>(
+    directory: &Path,
+    seeds: &[u64],
+    batch_size: usize,
+) -> SupervisedTraining<M> {
+    training_on(directory, loader(seeds, batch_size))
+}
+
+fn training_on<M: Regressor>(
+    directory: &Path,
+    batches: Arc<dyn DataLoader<Rows>>,
+) -> SupervisedTraining<M> {
+    SupervisedTraining::new(directory, batches, loader(&[99], 1))
         .with_application_logger(None)
         .metrics((LossMetric::new(),))
 }
@@ -205,6 +224,105 @@ fn accumulation_and_several_devices_step_as_one_large_batch_does() {
             }
         }
     }
+}
+
+#[test]
+fn batches_whose_gradients_burn_throws_away_do_not_count() {
+    // This loader leaves out its last batch, so Burn never sees it complete.
+    struct DropLast(Arc<dyn DataLoader<Rows>>);
+    struct Short<'a>(Box<dyn DataLoaderIterator<Rows> + 'a>);
+    impl Iterator for Short<'_> {
+        type Item = <Box<dyn DataLoaderIterator<Rows>> as Iterator>::Item;
+        fn next(&mut self) -> Option<Self::Item> {
+            self.0.next().filter(|_| !self.0.progress().is_completed())
+        }
+    }
+    impl DataLoaderIterator<Rows> for Short<'_> {
+        fn progress(&self) -> Progress {
+            self.0.progress()
+        }
+    }
+    impl DataLoader<Rows> for DropLast {
+        fn iter<'a>(&'a self) -> Box<dyn DataLoaderIterator<Rows> + 'a> {
+            Box::new(Short(self.0.iter()))
+        }
+        fn num_items(&self) -> usize {
+            self.0.num_items()
+        }
+        fn to_device(&self, device: &Device) -> Arc<dyn DataLoader<Rows>> {
+            Arc::new(Self(self.0.to_device(device)))
+        }
+        fn slice(&self, start: usize, end: usize) -> Arc<dyn DataLoader<Rows>> {
+            Arc::new(Self(self.0.slice(start, end)))
+        }
+    }
+
+    for config in configs() {
+        let directory = tempfile::tempdir().unwrap();
+        let loader = Arc::new(DropLast(loader(&[0, 1, 2, 3], 1)));
+        let training = training_on(directory.path(), loader).num_epochs(6).grads_accumulation(2);
+        let found = launch(training, config.init().into_learner(Mlp::new(), Mlp::loss, RATE));
+        assert_close(&found, &fit(&config, &[0, 1], 2, |it| it.num_epochs(6)), 1e-4);
+    }
+}
+
+#[test]
+fn a_cloned_learner_keeps_its_own_state() {
+    let config = NystromConfig::new().with_automatic_rate(true);
+    let learner = config.init().into_learner(Mlp::new(), Mlp::loss, 1.0);
+    let [first, second] = [learner.clone(), learner].map(|learner| {
+        let directory = tempfile::tempdir().unwrap();
+        launch(training(directory.path(), &[0, 1, 2, 3], 1).num_epochs(10), learner)
+    });
+    assert_eq!(values(&second), values(&first));
+}
+
+#[test]
+fn a_loss_that_is_a_multiple_of_the_train_steps_is_harmless() {
+    let seeds = [0, 1, 2, 3, 4, 5];
+    for (config, factor) in configs().iter().flat_map(|it| [(it, 1e3), (it, 1e-3)]) {
+        let directory = tempfile::tempdir().unwrap();
+        let loss = move |model: &Mlp, rows| model.loss(rows) * factor;
+        let learner = config.init().into_learner(Mlp::new(), loss, RATE);
+        let found = launch(training(directory.path(), &seeds, 1), learner);
+        assert_close(&found, &fit(config, &seeds, 1, |it| it), 1e-3);
+    }
+}
+
+#[test]
+fn the_loss_may_be_the_models_own_output_and_the_state_a_loaded_one() {
+    let (config, directory) = (&configs()[0], tempfile::tempdir().unwrap());
+    let mut optimizer = config.init();
+    let model = train(&mut optimizer, Mlp::new(), Mlp::loss, 0..3);
+    let learner = optimizer.into_learner(model, <Mlp as InferenceStep>::step, RATE);
+    let found = launch(training(directory.path(), &[3, 4, 5], 1), learner);
+    assert_eq!(values(&found), values(&train(&mut config.init(), Mlp::new(), Mlp::loss, 0..6)));
+}
+
+#[test]
+fn a_loss_that_moves_its_batch_does_not_set_off_the_learners_panic_hook() {
+    if argument().is_none() {
+        return assert_eq!(spawn("train"), "");
+    }
+    // An earlier recording must not have decided whose hook comes first.
+    burn_nystrom::minimize(Mlp::new(), &rows(0), Mlp::loss).unwrap();
+    let loss = |model: &Mlp, (inputs, targets): Rows| {
+        model.loss((inputs.to_device(&model.devices()[0]), targets))
+    };
+    let directory = tempfile::tempdir().unwrap();
+    let logger = FileApplicationLoggerInstaller::new(directory.path().join("experiment.log"));
+    let training = training(directory.path(), &[0, 1, 2, 3, 4], 1)
+        .with_application_logger(Some(Box::new(logger)));
+    launch(
+        training,
+        configs()[0].clone().with_require_curvature(true).init().into_learner(
+            Mlp::new(),
+            loss,
+            RATE,
+        ),
+    );
+    let log = std::fs::read_to_string(directory.path().join("experiment.log")).unwrap();
+    assert!(log.contains("Iteration 5") && !log.contains("PANIC"), "{log}");
 }
 
 #[test]

@@ -2,20 +2,23 @@
 
 mod adam;
 mod faults;
+mod format1;
 mod formula;
 #[cfg(feature = "train")]
 pub mod learner;
+mod loops;
 mod models;
 mod state;
+mod thrift;
 
 use std::process::Command;
 
 use burn::module::{Module, ModuleVisitor, Param};
 use burn::nn::Linear;
-use burn::optim::GradientsParams;
+use burn::optim::{GradientsParams, ModuleOptimizer};
 use burn::tensor::{DType, Device, Tensor};
 use burn_curvature::Batch;
-use burn_nystrom::{NystromConfig, NystromOptimizer, Result, SketchConfig, SketchSize};
+use burn_nystrom::{NystromConfig, NystromOptimizer, Result, SketchConfig, SketchSize, UpdateRule};
 use faer::Col;
 
 use crate::catalogue::{Rows, column, device, gaussian, relative_error, tensor};
@@ -79,16 +82,22 @@ fn every(steps: usize, config: NystromConfig) -> NystromConfig {
     config.with_refresh_interval(steps).with_calm_refresh_interval(steps)
 }
 
-/// The default, the default with an automatic rate, and NSGD, each with a refresh every few steps.
+/// Burn's Adam, as a rule of ours.
+fn adaptive() -> NystromConfig {
+    let config = NystromConfig::new().with_rule(UpdateRule::Adaptive);
+    config.with_beta_1(0.9).with_beta_2(0.999).with_epsilon(1e-5)
+}
+
+/// The default rule, the same with an automatic rate, and NSGD, each with a sketch every few steps.
 fn configs() -> [NystromConfig; 3] {
     [NystromConfig::new(), NystromConfig::new().with_automatic_rate(true), NystromConfig::nsgd()]
         .map(|config| every(4, with_size(config, 6)))
 }
 
-fn try_step<M: Module + 'static, B: Batch + Send + 'static>(
+fn try_step<M: Module, B: Batch>(
     optimizer: &mut NystromOptimizer,
     (model, batch): (&M, B),
-    loss: impl Fn(&M, B) -> Tensor<1> + Clone + Send + 'static,
+    loss: impl Fn(&M, B) -> Tensor<1>,
     rate: f64,
 ) -> Result<M> {
     let loss = optimizer.forward(model, batch, loss);
@@ -96,13 +105,52 @@ fn try_step<M: Module + 'static, B: Batch + Send + 'static>(
 }
 
 /// One step on the `rows` of each of `seeds`.
-fn train<M: Module + 'static>(
+fn train<M: Module>(
     optimizer: &mut NystromOptimizer,
     model: M,
     loss: fn(&M, Rows) -> Tensor<1>,
     seeds: std::ops::Range<u64>,
 ) -> M {
     seeds.fold(model, |model, seed| try_step(optimizer, (&model, rows(seed)), loss, RATE).unwrap())
+}
+
+/// A tanh network of these `widths`, with weights of the size that Burn gives them.
+fn network(widths: &[usize], dtype: DType, seed: u64) -> Vec<Linear> {
+    let layer = |(index, pair): (u64, &[usize])| {
+        let draw =
+            |rows| gaussian(rows, pair[1], 10 * seed + index) / (3.0 * pair[0] as f64).sqrt();
+        let [weight, bias] = [pair[0], 1].map(|rows| tensor(&draw(rows), &device(), dtype));
+        Linear {
+            weight: Param::from_tensor(weight),
+            bias: Some(Param::from_tensor(bias.squeeze_dim(0))),
+        }
+    };
+    (0..).zip(widths.windows(2)).map(layer).collect()
+}
+
+#[allow(clippy::ptr_arg, reason = "the vector is the module")]
+fn network_loss(layers: &Vec<Linear>, (inputs, targets): Rows) -> Tensor<1> {
+    let (last, hidden) = layers.split_last().unwrap();
+    let hidden = hidden.iter().fold(inputs, |inputs, layer| layer.forward(inputs).tanh());
+    squared_error(last.forward(hidden), targets)
+}
+
+/// Rows of y = sin 3x₁·cos 2x₂ on a square, without noise.
+fn ripples(seed: u64, count: usize, dtype: DType) -> Rows {
+    let inputs = tensor(&gaussian(count, 2, seed), &device(), dtype).tanh();
+    let [first, second] = [0, 1].map(|axis| inputs.clone().narrow(1, axis, 1));
+    (inputs, (first * 3.0).sin() * (second * 2.0).cos())
+}
+
+/// One step of one of Burn's optimizers.
+fn plain_step<M: Module>(
+    optimizer: &mut ModuleOptimizer,
+    model: M,
+    loss: Tensor<1>,
+    rate: f64,
+) -> M {
+    let gradients = GradientsParams::from_grads(loss.backward(), &model);
+    optimizer.step(rate, model, gradients)
 }
 
 /// Every float of `model`, with frozen weights and running statistics.
@@ -129,14 +177,19 @@ pub fn argument() -> Option<String> {
     std::env::var("NYSTROM_TEST_ARGUMENT").ok()
 }
 
-/// Runs the current test again, alone in a new process that can find no Vulkan driver.
-pub fn spawn(argument: &str) {
+/// Runs the current test again, alone in a new process that can find no Vulkan driver. Returns what
+/// it wrote to its standard error.
+pub fn spawn(argument: &str) -> String {
     let output = Command::new(std::env::current_exe().unwrap())
-        .args([std::thread::current().name().unwrap(), "--exact"])
+        .args([std::thread::current().name().unwrap(), "--exact", "--nocapture"])
         .env("NYSTROM_TEST_ARGUMENT", argument)
+        // Or glibc would keep freed tensors, and a peak would count them.
+        .env("MALLOC_MMAP_THRESHOLD_", "1000000")
         .env("VK_DRIVER_FILES", "none")
         .output()
         .unwrap();
     let log = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && log.contains("1 passed"), "{log}");
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && log.contains("1 passed"), "{log}{errors}");
+    errors.into()
 }

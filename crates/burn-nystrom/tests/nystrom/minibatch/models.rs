@@ -113,7 +113,7 @@ fn lora_trains_the_adapters_and_not_the_base() {
 fn a_sketch_leaves_running_statistics_as_one_forward_pass_does() {
     let plain = Normalized::new();
     plain.loss(rows(0));
-    let mut optimizer = NystromConfig::new().init();
+    let mut optimizer = configs()[0].init();
     let model = train(&mut optimizer, Normalized::new(), Normalized::loss, 0..1);
     assert!(optimizer.report().unwrap().rank > 0);
     assert_ne!(values(&model.norm.running_mean), Col::<f64>::zeros(4));
@@ -154,17 +154,15 @@ fn a_sketch_under_dropout_sees_one_mask() {
 
 #[test]
 fn dtypes_are_kept_and_the_state_loses_nothing_in_a_reload() {
-    let reference = train(&mut NystromConfig::new().init(), Mlp::new(), Mlp::loss, 0..6);
+    let reference = train(&mut configs()[0].init(), Mlp::new(), Mlp::loss, 0..6);
     for (dtype, tolerance) in [(DType::F16, 0.02), (DType::BF16, 0.1), (DType::F64, 1e-4)] {
         let run = |reload: bool| {
-            let (mut optimizer, mut model) =
-                (NystromConfig::new().init(), Mlp::on(&device(), dtype));
+            let (mut optimizer, mut model) = (configs()[0].init(), Mlp::on(&device(), dtype));
             for seed in 0..6 {
                 let batch = rows_on(seed, &device(), dtype);
                 model = try_step(&mut optimizer, (&model, batch), Mlp::loss, RATE).unwrap();
                 if reload {
-                    optimizer =
-                        NystromConfig::new().init().load_record(optimizer.to_record()).unwrap();
+                    optimizer = configs()[0].init().load_record(optimizer.to_record()).unwrap();
                 }
             }
             (model, optimizer)

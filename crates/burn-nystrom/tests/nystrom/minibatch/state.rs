@@ -15,7 +15,7 @@ use super::*;
 
 /// The state after six steps of [`fixture_config`] on [`Mlp::new`].
 static FIXTURE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/nystrom/minibatch/state-v1.bpk");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/nystrom/minibatch/state-v2.bpk");
     std::fs::read(path).unwrap()
 });
 
@@ -24,12 +24,12 @@ fn fixture_config() -> NystromConfig {
     every(4, with_size(config, 21)).with_automatic_rate(true)
 }
 
-fn record(bytes: &[u8]) -> OptimizerRecord {
+pub(super) fn record(bytes: &[u8]) -> OptimizerRecord {
     OptimizerRecord::from_bytes(Bytes::from_bytes_vec(bytes.to_vec())).unwrap()
 }
 
 /// The message with which `config` and `model` refuse to go on from `record`.
-fn refusal<M: Module + 'static>(
+pub(super) fn refusal<M: Module>(
     config: NystromConfig,
     record: OptimizerRecord,
     model: M,
@@ -78,7 +78,16 @@ fn a_new_process_without_a_gpu_resumes_between_two_sketches() {
 }
 
 #[test]
-fn the_fixture_of_version_1_resumes() {
+fn the_fixtures_of_version_2_resume() {
+    let saved = include_bytes!("config-v2.json");
+    assert_eq!(
+        NystromConfig::load_binary(saved).unwrap().to_string(),
+        fixture_config().to_string()
+    );
+    let later = String::from_utf8_lossy(saved).replace("\"version\": 2", "\"version\": 3");
+    let error = NystromConfig::load_binary(later.as_bytes()).unwrap_err();
+    assert!(error.to_string().contains("format version 3"), "{error}");
+
     let mut unbroken = fixture_config().init();
     let model = train(&mut unbroken, Mlp::new(), Mlp::loss, 0..6);
     let mut resumed = fixture_config().init().load_record(record(&FIXTURE)).unwrap();
@@ -96,16 +105,12 @@ fn the_fixture_of_version_1_resumes() {
 #[test]
 fn the_state_follows_the_model_to_another_device() {
     let other = Backend::Ndarray.device().unwrap().autodiff();
-    let mut optimizer = NystromConfig::new().init();
+    let mut optimizer = configs()[0].init();
     let model = train(&mut optimizer, Mlp::new(), Mlp::loss, 0..2);
     let model = Mlp::on(&other, DType::F32).load_record(model.into_record());
     let batch = rows_on(2, &other, DType::F32);
     let found = try_step(&mut optimizer, (&model, batch), Mlp::loss, RATE).unwrap();
-    assert_close(
-        &found,
-        &train(&mut NystromConfig::new().init(), Mlp::new(), Mlp::loss, 0..3),
-        1e-4,
-    );
+    assert_close(&found, &train(&mut configs()[0].init(), Mlp::new(), Mlp::loss, 0..3), 1e-4);
 }
 
 #[test]
@@ -128,27 +133,44 @@ fn the_state_of_another_model_rule_or_optimizer_is_refused() {
     assert!(reason.contains("another kind of optimizer"), "{reason}");
 }
 
+/// The record in `bytes` with this `version`, and `without` the entries whose names end so.
+pub(super) fn edited(bytes: &[u8], version: u64, without: &str) -> OptimizerRecord {
+    let reader = Reader::from_bytes(Bytes::from_bytes_vec(bytes.to_vec())).unwrap();
+    let (scalars, metadata) = (reader.scalars().clone(), reader.metadata().clone());
+    let mut tensors = reader.into_tensors().unwrap();
+    tensors.retain(|tensor| !tensor.name.ends_with(without));
+    let writer = metadata
+        .iter()
+        .fold(Writer::new(tensors), |writer, (key, value)| writer.with_metadata(key, value));
+    let kept = scalars.iter().filter(|(name, _)| !name.ends_with(without));
+    let writer = kept.fold(writer, |writer, (name, &value)| {
+        let is_version = name.ends_with(".nystrom_version");
+        writer.with_scalar(name, if is_version { Scalar::from(version) } else { value })
+    });
+    record(&writer.into_bytes().unwrap())
+}
+
 #[test]
-fn a_later_version_or_a_missing_entry_is_refused() {
-    let edited = |version: u64, without: &str| {
-        let reader = Reader::from_bytes(Bytes::from_bytes_vec(FIXTURE.to_vec())).unwrap();
-        let scalars = reader.scalars().clone();
-        let mut tensors = reader.into_tensors().unwrap();
-        tensors.retain(|tensor| !tensor.name.ends_with(without));
-        let kept = scalars.iter().filter(|(name, _)| !name.ends_with(without));
-        let writer = kept.fold(Writer::new(tensors), |writer, (name, &value)| {
-            writer.with_scalar(
-                name,
-                if name.ends_with("version") { Scalar::from(version) } else { value },
-            )
-        });
-        record(&writer.into_bytes().unwrap())
-    };
-    let reason = refusal(fixture_config(), edited(2, "nothing"), Mlp::new(), Mlp::loss);
-    assert!(reason.contains("format version 2"), "{reason}");
-    for entry in ["steps", "trained", "eigenvalues", "basis", "moment_1", "origin"] {
-        refusal(fixture_config(), edited(1, entry), Mlp::new(), Mlp::loss);
+fn a_later_version_or_any_missing_entry_is_refused() {
+    let reason = refusal(fixture_config(), edited(&FIXTURE, 3, "nothing"), Mlp::new(), Mlp::loss);
+    assert!(reason.contains("format version 3"), "{reason}");
+
+    let reader = Reader::from_bytes(Bytes::from_bytes_vec(FIXTURE.to_vec())).unwrap();
+    let scalars: Vec<_> = reader.scalars().keys().cloned().collect();
+    let tensors = reader.into_tensors().unwrap().into_iter().map(|tensor| tensor.name);
+    for entry in tensors.chain(scalars).filter(|name| !name.ends_with("__rank")) {
+        refusal(fixture_config(), edited(&FIXTURE, 2, &entry), Mlp::new(), Mlp::loss);
     }
+}
+
+#[test]
+fn a_loaded_state_can_be_saved_again_before_its_first_step() {
+    let loaded = || fixture_config().init().load_record(record(&FIXTURE)).unwrap();
+    let mut twice = fixture_config().init().load_record(loaded().clone().to_record()).unwrap();
+    let [found, expected] =
+        [&mut twice, &mut loaded()].map(|it| train(it, Mlp::new(), Mlp::loss, 6..10));
+    assert_eq!(values(&found), values(&expected));
+    assert_eq!(twice.report().unwrap().step, 10);
 }
 
 #[test]
@@ -166,4 +188,18 @@ fn a_truncated_or_missing_file_is_refused() {
 fn a_state_that_was_saved_with_other_layers_frozen_is_refused() {
     let model = Mlp::new().freeze_group(burn::module::ParamGroup::from_predicate("hidden"));
     assert!(refusal(fixture_config(), record(&FIXTURE), model, Mlp::loss).contains("frozen"));
+}
+
+#[test]
+fn a_group_that_is_added_late_loses_no_state() {
+    let mut stepped = fixture_config().init();
+    train(&mut stepped, Mlp::new(), Mlp::loss, 0..6);
+    for optimizer in [stepped, fixture_config().init().load_record(record(&FIXTURE)).unwrap()] {
+        let group =
+            ParamGroup::all().exclude(ParamGroup::from_any_predicates(vec!["hidden", "head"]));
+        let saved = optimizer.with_group(group, AdamConfig::new().build(), None).to_record();
+        let mut resumed = fixture_config().init().load_record(saved).unwrap();
+        train(&mut resumed, Mlp::new(), Mlp::loss, 6..7);
+        assert_eq!(resumed.report().unwrap().step, 7);
+    }
 }
