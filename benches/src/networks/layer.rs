@@ -32,6 +32,9 @@ pub enum Shape {
     Lstm(usize, usize),
     /// This many causal transformer layers of this width, and a layer normalisation.
     Transformer(usize, usize),
+    /// At the end of a network f on the square [−1, 1]²: the Laplacian of (1 − x²)(1 − y²)·f, which
+    /// is zero on the square's edge.
+    Laplacian,
 }
 
 #[derive(Module, Debug)]
@@ -49,13 +52,14 @@ pub(super) enum Layer {
 }
 
 impl Shape {
-    /// The layer, with Burn's default initialisation.
-    pub(super) fn init(self, device: &Device) -> Layer {
+    /// The layer, with Burn's default initialisation; `None` for the Laplacian, which is no layer.
+    pub(super) fn init(self, device: &Device) -> Option<Layer> {
         let convolution = |channels| {
             Conv2dConfig::new(channels, [3, 3]).with_padding(PaddingConfig2d::Explicit(1, 1, 1, 1))
         };
         let table = |count, width| EmbeddingConfig::new(count, width).init(device);
-        match self {
+        Some(match self {
+            Self::Laplacian => return None,
             Self::Linear(from, to) => Layer::Linear(LinearConfig::new(from, to).init(device)),
             Self::Relu => Layer::Relu(Relu),
             Self::Tanh => Layer::Tanh(Tanh),
@@ -72,7 +76,7 @@ impl Shape {
                 let encoder = config.with_dropout(0.0).with_norm_first(true).init(device);
                 Layer::Transformer((encoder, LayerNormConfig::new(width).init(device)))
             }
-        }
+        })
     }
 }
 

@@ -44,11 +44,28 @@ impl Problem {
     pub fn waves(rows: usize, device: &Device) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(7);
         let draw = sources::waves(3, &mut random);
+        Self::valued(draw, rows, dense(&[3, 48, 48, 1], Shape::Tanh), device, random)
+    }
+
+    /// A physics-informed tanh network for Δu = f on a square, with u = 0 on its edge, on this many
+    /// generated points.
+    pub fn poisson(rows: usize, device: &Device) -> Self {
+        let shapes = [dense(&[2, 32, 32, 32, 1], Shape::Tanh), vec![Shape::Laplacian]].concat();
+        Self::valued(sources::poisson(), rows, shapes, device, ChaCha8Rng::seed_from_u64(7))
+    }
+
+    fn valued(
+        draw: sources::Draw<f32>,
+        rows: usize,
+        shapes: Vec<Shape>,
+        device: &Device,
+        mut random: ChaCha8Rng,
+    ) -> Self {
         let [train, test] = [(); 2].map(|()| {
             let (inputs, values): (Vec<_>, _) = (0..rows).map(|_| draw(&mut random)).unzip();
             Samples::valued(inputs.concat(), values, device)
         });
-        Self { train, test, shapes: dense(&[3, 48, 48, 1], Shape::Tanh) }
+        Self { train, test, shapes }
     }
 
     /// The network on the data's device, with Burn's default initialisation under `seed`.

@@ -3,7 +3,7 @@
 use burn::module::{ModuleVisitor, Param, ParamId};
 use burn::nn::loss::{CrossEntropyLossConfig, MseLoss, Reduction};
 use burn::prelude::*;
-use burn_curvature::Batch;
+use burn_curvature::{Batch, InputDerivatives};
 
 use super::layer::{Layer, Shape};
 use super::samples::Samples;
@@ -15,6 +15,8 @@ const CHUNK: usize = 500;
 #[derive(Module, Debug)]
 pub struct Network {
     layers: Vec<Layer>,
+    /// Whether the layers are followed by [`Shape::Laplacian`].
+    is_physical: bool,
 }
 
 /// How well a network does on some rows.
@@ -31,7 +33,8 @@ impl Network {
     pub fn new(shapes: &[Shape], samples: &Samples, seed: u64) -> Self {
         let device = samples.inputs.device();
         device.seed(seed);
-        let network = Self { layers: shapes.iter().map(|shape| shape.init(&device)).collect() };
+        let layers = shapes.iter().filter_map(|shape| shape.init(&device)).collect();
+        let network = Self { layers, is_physical: matches!(shapes, [.., Shape::Laplacian]) };
         // Burn draws a layer's weights at its first use, which must come while the seed holds.
         network.visit(&mut Matrices::default());
         network
@@ -39,6 +42,20 @@ impl Network {
 
     /// The logits or predicted values.
     pub fn forward(&self, inputs: Tensor<2>) -> Tensor<2> {
+        if !self.is_physical {
+            return self.stack(inputs);
+        }
+        let on_square = |network: &Self, points: Tensor<2>| {
+            let bump = -points.clone().square() + 1.0;
+            network.stack(points) * bump.clone().narrow(1, 0, 1) * bump.narrow(1, 1, 1)
+        };
+        let mut solution =
+            InputDerivatives::new(self, inputs, on_square).expect("it is recordable");
+        let mut second = |axis| solution.partial(&[axis, axis]).expect("its layers have rules");
+        second(0) + second(1)
+    }
+
+    fn stack(&self, inputs: Tensor<2>) -> Tensor<2> {
         self.layers.iter().fold(inputs, |input, layer| layer.forward(input))
     }
 

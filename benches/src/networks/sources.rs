@@ -8,7 +8,7 @@ use rand_distr::StandardNormal;
 use super::CLASSES;
 
 /// Draws one row: its inputs, and its label or value.
-type Draw<T> = Box<dyn Fn(&mut ChaCha8Rng) -> (Vec<f32>, T)>;
+pub(super) type Draw<T> = Box<dyn Fn(&mut ChaCha8Rng) -> (Vec<f32>, T)>;
 
 fn normal(count: usize, spread: f32, random: &mut ChaCha8Rng) -> Vec<f32> {
     random.sample_iter(StandardNormal).take(count).map(|draw: f32| draw * spread).collect()
@@ -47,5 +47,14 @@ pub(super) fn waves(inputs: usize, random: &mut ChaCha8Rng) -> Draw<f32> {
         let angles = multiply(&frequencies, &point).into_iter().zip(&phases);
         let value = angles.map(|(angle, phase)| (angle + phase).sin() / 2.0).sum();
         (point, value)
+    })
+}
+
+/// Points of the square [−1, 1]², with the Laplacian of sin πx·sin πy + ½·cos(πx/2)·sin 2πy over π².
+pub(super) fn poisson() -> Draw<f32> {
+    Box::new(|random| {
+        let point = [(); 2].map(|()| random.random_range(-1.0..1.0));
+        let [x, y] = point.map(|coordinate: f32| PI * coordinate);
+        (point.into(), -2.0 * x.sin() * y.sin() - 2.125 * (x / 2.0).cos() * (2.0 * y).sin())
     })
 }

@@ -32,12 +32,19 @@ pub enum Workload {
     Words,
     /// A generated smooth function without noise, 3-48-48-1. Raced only when named.
     Waves,
+    /// A physics-informed network for a Poisson equation, 2-32-32-32-1. Raced only when named.
+    Poisson,
 }
 
 impl Workload {
     /// Those on real data.
     pub fn real() -> impl Iterator<Item = Self> {
-        Self::value_variants().iter().copied().filter(|workload| *workload != Self::Waves)
+        Self::value_variants().iter().copied().filter(|workload| !workload.is_noiseless())
+    }
+
+    /// Whether a network could fit it exactly, so that the loss has no floor.
+    pub fn is_noiseless(self) -> bool {
+        matches!(self, Self::Waves | Self::Poisson)
     }
 
     /// The rows in a batch, and the steps of the Adam run that sets the target.
@@ -50,7 +57,7 @@ impl Workload {
             Self::Lstm => (24, 700),
             Self::Transformer => (16, 700),
             Self::Words => (256, 800),
-            Self::Waves => (128, 2000),
+            Self::Waves | Self::Poisson => (128, 2000),
         }
     }
 
@@ -95,6 +102,7 @@ impl Workload {
                 [vec![Embedding(WORDS, 40)], dense(&[3 * 40, 128, WORDS], Tanh)].concat(),
             ),
             Self::Waves => return Ok(Problem::waves(8192, device)),
+            Self::Poisson => return Ok(Problem::poisson(8192, device)),
         };
         Ok(Problem { train, test, shapes })
     }

@@ -43,18 +43,21 @@ pub enum Entrant {
     LayerNoSketch,
     /// On mini-batches: `NystromConfig`, with its rate tuned.
     ExactNystrom,
+    /// On mini-batches: the same with no products, and its momentum at the 0.98 that they may set.
+    ExactNoProducts,
     /// On mini-batches: Burn's Muon, tuned.
     Muon,
 }
 
 impl Entrant {
     /// Those that race unless others are named.
-    pub const DEFAULT: [Self; 8] = [
+    pub const DEFAULT: [Self; 9] = [
         Self::Nystrom,
         Self::NoSketch,
         Self::Lbfgs,
         Self::LayerNystrom,
         Self::LayerNoSketch,
+        Self::ExactNystrom,
         Self::Adam,
         Self::Muon,
         Self::Sgd,
@@ -71,6 +74,7 @@ impl Entrant {
             Self::LayerNystrom => Some(Rule::LayerNystrom),
             Self::LayerNoSketch => Some(Rule::LayerNoSketch),
             Self::ExactNystrom => Some(Rule::ExactNystrom),
+            Self::ExactNoProducts => Some(Rule::ExactNoProducts),
             Self::Adam => Some(Rule::Adam { beta_2: 0.99, epsilon: 1e-8 }),
             Self::Muon => Some(Rule::Muon { momentum: 0.9, boost: 1.0 }),
             Self::Sgd => Some(Rule::Sgd),
@@ -99,9 +103,11 @@ impl Entrant {
             Self::Newton => baselines(&[Baseline::Newton]),
             Self::Rsn => baselines(&[Baseline::SubspaceNewton(50)]),
             Self::NewtonSketch => baselines(&[0.05, 0.25].map(Baseline::NewtonSketch)),
-            Self::LayerNystrom | Self::LayerNoSketch | Self::ExactNystrom | Self::Muon => {
-                Vec::new()
-            }
+            Self::LayerNystrom
+            | Self::LayerNoSketch
+            | Self::ExactNystrom
+            | Self::ExactNoProducts
+            | Self::Muon => Vec::new(),
         }
     }
 }

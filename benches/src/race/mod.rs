@@ -17,7 +17,7 @@ use burn::tensor::Tensor;
 pub use entrant::Entrant;
 pub use lineup::{Builtin, Lineup};
 pub use mini_batch::{MiniBatchRace, MiniBatchTable, Overview};
-pub use report::{Report, Standing, Swap};
+pub use report::{Report, Standing, Stint, Swap};
 pub use schedule::{Rule, Schedule};
 pub use settings::Settings;
 pub use training::{Task, Training};

@@ -32,6 +32,24 @@ pub struct Report {
     /// In a mini-batch race, the runs without tuning, if they were asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub untuned: Vec<Swap>,
+    /// In a mini-batch race without noise, the runs that take as long as the one that sets the target.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub equal_time: Vec<Stint>,
+}
+
+/// One optimizer's runs of a given duration. Each figure is the median of the seeds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stint {
+    /// The entrant's name.
+    pub optimizer: String,
+    /// Its best schedule of that duration.
+    pub schedule: Schedule,
+    /// The time that it took.
+    pub seconds: f64,
+    /// The last validation loss; `None` if the runs diverged.
+    pub loss: Option<f64>,
+    /// The same after as long at a constant rate of 10⁻³.
+    pub loss_at_usual_rate: Option<f64>,
 }
 
 /// One optimizer's runs at a rate that was not chosen for it. Each figure is the median of the seeds.
@@ -137,6 +155,7 @@ impl Report {
             runs,
             pacemaker: None,
             untuned: Vec::new(),
+            equal_time: Vec::new(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use burn::optim::AdamConfig;
-use burn_nystrom::{LayerNystromConfig, NystromConfig};
+use burn_nystrom::{LayerNystromConfig, NystromConfig, Probes, SketchConfig, SketchSize};
 use serde::{Deserialize, Serialize};
 
 use crate::networks::Network;
@@ -22,6 +22,8 @@ pub enum Rule {
     LayerNoSketch,
     /// `NystromConfig`'s defaults.
     ExactNystrom,
+    /// The same with no products, and the most momentum that they can bring about.
+    ExactNoProducts,
     /// Burn's Adam.
     Adam {
         /// Its β₂.
@@ -63,6 +65,12 @@ impl Rule {
                 baselines::muon(network.hidden_matrices(), momentum, boost)
             }
             Self::ExactNystrom => return Stepper::nystrom(&NystromConfig::new()),
+            Self::ExactNoProducts => {
+                let sketch = SketchConfig::new(SketchSize::Count(0), Probes::Gaussian);
+                return Stepper::nystrom(
+                    &NystromConfig::new().with_sketch(sketch).with_beta_1(0.98),
+                );
+            }
             Self::Sgd => return Stepper::sgd(),
         })
     }

@@ -54,6 +54,18 @@ fn every_entrant_is_tuned_and_timed_to_the_loss_at_which_adam_ends() {
     );
     assert!(report.untuned[1].training_loss < report.untuned[0].training_loss);
     assert!(fs::read_to_string(folder.path().join("mini-batch.svg")).unwrap().contains("muon"));
+
+    assert!(report.equal_time.iter().map(|stint| &stint.optimizer).eq(names));
+    assert_eq!(report.equal_time[0].loss, Some(target));
+    assert!(tables.contains("in equal time"));
+}
+
+#[test]
+fn the_physics_informed_network_learns_its_equation() {
+    let folder = tempdir().unwrap();
+    let (reports, _) = race(folder.path(), "--workload poisson --steps 150 --optimizer adam");
+    // The right-hand side has a mean square of 2.1.
+    assert!(reports[0].target.unwrap() < 0.2, "{:?}", reports[0].target);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The race on mini-batches: the wall time to the validation loss at which tuned Adam ends.
 
+mod equal_time;
 mod results;
 mod search;
 mod track;
@@ -59,7 +60,7 @@ impl MiniBatchRace {
         let target = track.median(pacemaker)?.verdict.loss;
 
         let mut runs = Vec::new();
-        for (entrant, mut schedule) in field {
+        for &(entrant, mut schedule) in &field {
             // Another machine rounds in another way, and may need a little longer.
             while let Some(steps) = lengths.above(schedule.steps)
                 && !track.reaches(schedule, target)?
@@ -76,8 +77,21 @@ impl MiniBatchRace {
             });
         }
         let untuned = if self.untuned { untuned::swaps(&track, pacemaker)? } else { Vec::new() };
+        let equal_time = match workload.is_noiseless() {
+            true => {
+                let stored = stored.map_or(&[][..], |report| &report.equal_time);
+                equal_time::stints(
+                    Search { track: &mut track, lengths },
+                    pacemaker,
+                    &field,
+                    stored,
+                )?
+            }
+            false => Vec::new(),
+        };
         Ok(Report {
             untuned,
+            equal_time,
             pacemaker: Some(pacemaker),
             ..Report::new(name.clone(), Goal::Loss(target), runs)
         })

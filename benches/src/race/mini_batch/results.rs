@@ -52,6 +52,29 @@ impl fmt::Display for MiniBatchTable<'_> {
             ]);
         }
         write!(f, "{}: target {}\n\n{table}", report.problem, loss(report.target))?;
+        if let Some(adam) = report.equal_time.first() {
+            let mut table = Table::new([
+                "in equal time",
+                "settings",
+                "steps",
+                "seconds",
+                "validation loss",
+                "times below",
+                "at a constant 0.001",
+            ]);
+            for stint in &report.equal_time {
+                table.row([
+                    stint.optimizer.clone(),
+                    stint.schedule.to_string(),
+                    stint.schedule.steps.to_string(),
+                    show(Some(stint.seconds), 2),
+                    loss(stint.loss),
+                    show(adam.loss.zip(stint.loss).map(|(adams, own)| adams / own), 1),
+                    loss(stint.loss_at_usual_rate),
+                ]);
+            }
+            write!(f, "\n{table}")?;
+        }
         if report.untuned.is_empty() {
             return Ok(());
         }

@@ -88,7 +88,11 @@ impl Search<'_, '_> {
     fn tuned(&mut self, rule: Rule, place: i32) -> Result<Schedule> {
         let steps = self.lengths.steps(FIRST_LENGTH);
         let rough = self.best(FIRST_RATES.map(|rate| Schedule { rule, rate, steps }))?;
-        let mut best = self.at(rough, place);
+        self.polished(self.at(rough, place))
+    }
+
+    /// The best settings near those of `best`, at its length.
+    pub fn polished(&mut self, mut best: Schedule) -> Result<Schedule> {
         loop {
             best = self.best_rate(best)?;
             let others = best.rule.neighbours().into_iter().map(|rule| Schedule { rule, ..best });

@@ -51,8 +51,12 @@ impl<'a> Track<'a> {
         let device = start.devices()[0].clone();
         device.sync()?;
         let began = Instant::now();
-        let model =
-            self.train(schedule, |step| schedule.rate_at(step), (start, seed), |_, _| Ok(()))?;
+        let model = self.train(
+            schedule,
+            |step| schedule.rate_at(step),
+            (start, seed),
+            |_, _| Ok(ControlFlow::Continue(())),
+        )?;
         device.sync()?;
         let seconds = began.elapsed().as_secs_f64();
         let verdict = model.map_or(Ok(DIVERGED), |model| self.validate(&model))?;
@@ -85,13 +89,11 @@ impl<'a> Track<'a> {
         schedule: Schedule,
         rate: impl Fn(usize) -> f64,
         (start, seed): (Network, u64),
-        mut observer: impl FnMut(usize, &Network) -> Result<()>,
+        mut observer: impl FnMut(usize, &Network) -> Result<ControlFlow<()>>,
     ) -> Result<Option<Network>> {
         let stepper = schedule.rule.stepper(&start);
         let training = Training { steps: schedule.steps, rate, batch: Some(self.batch), seed };
-        training.run(self.problem, start, stepper, |steps, model, _| {
-            observer(steps, model).map(ControlFlow::Continue)
-        })
+        training.run(self.problem, start, stepper, |steps, model, _| observer(steps, model))
     }
 
     pub fn validate(&self, model: &Network) -> Result<Verdict> {

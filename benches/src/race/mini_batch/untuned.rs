@@ -1,5 +1,7 @@
 //! What a user gets who swaps the optimizer and changes nothing else.
 
+use std::ops::ControlFlow;
+
 use anyhow::Result;
 use burn_curvature::Batch;
 use support::median;
@@ -9,7 +11,7 @@ use crate::networks::Network;
 use crate::race::{Rule, Schedule, Swap};
 
 /// The rate of most of Burn's examples.
-const USUAL_RATE: f64 = 1e-3;
+pub(super) const USUAL_RATE: f64 = 1e-3;
 /// The validations of a run, evenly spaced.
 const CHECKS: usize = 5;
 
@@ -32,7 +34,7 @@ fn swap(track: &Track<'_>, name: &str, schedule: Schedule, constant_rate: bool) 
                 if steps * CHECKS % schedule.steps < CHECKS {
                     best = best.into_iter().chain(track.validate(model)?.accuracy).reduce(f64::max);
                 }
-                Ok(())
+                Ok(ControlFlow::Continue(()))
             })?;
         let judge = |model: Network| model.judge(&problem.train, problem.test.rows());
         losses.push(model.map_or(Ok(DIVERGED), judge)?.loss);
