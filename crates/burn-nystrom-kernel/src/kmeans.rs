@@ -127,9 +127,7 @@ pub(crate) fn best_of(
     count: usize,
     rng: &mut impl Rng,
 ) -> Option<Matrix> {
-    let (mut distinct, point) = (all(points), |index| points.col_as_slice(index));
-    distinct.sort_by(|&a, &b| point(a).partial_cmp(point(b)).expect("points are finite"));
-    distinct.dedup_by_key(|index| point(*index));
+    let distinct = matrix::distinct_columns(points);
     if distinct.len() < count {
         return None;
     }

@@ -48,6 +48,14 @@ pub(crate) fn select_columns(matrix: &Matrix, columns: &[usize]) -> Matrix {
     selected
 }
 
+/// The index of one column of each value, in the values' order.
+pub(crate) fn distinct_columns(matrix: &Matrix) -> Vec<usize> {
+    let mut columns: Vec<_> = (0..matrix.ncols()).map(|at| (matrix.col_as_slice(at), at)).collect();
+    columns.sort_unstable_by(|a, b| a.partial_cmp(b).expect("the values are finite"));
+    columns.dedup_by_key(|(values, _)| *values);
+    columns.into_iter().map(|(_, at)| at).collect()
+}
+
 /// Subtracts `center` from every row.
 pub(crate) fn centered(matrix: &Matrix, center: &[f64]) -> Matrix {
     Mat::from_fn(matrix.nrows(), matrix.ncols(), |row, column| {

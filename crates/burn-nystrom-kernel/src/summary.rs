@@ -124,7 +124,10 @@ impl Summary {
 
     /// Reads what [`Self::save`] wrote, bit for bit.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        file::load(path.as_ref())
+        let summary: Self = file::load(path.as_ref())?;
+        // An older file may record a distance of 0, which gives no `beta`.
+        let heuristic = summary.heuristic.filter(|it| it.median_distance() > 0.0);
+        Ok(Self { heuristic, ..summary })
     }
 }
 
@@ -151,12 +154,6 @@ impl fmt::Display for Summary {
         write!(out, "  kernel     {}", self.kernel)?;
         if let Some(bandwidth) = self.heuristic {
             write!(out, ", from a median distance of {:.4e}", bandwidth.median_distance())?;
-            if bandwidth.is_degenerate() {
-                write!(
-                    out,
-                    "\n  warning    most samples lie on a landmark: use fewer, or set beta"
-                )?;
-            }
         }
         let dtype = if self.single_precision { "f32" } else { "f64" };
         write!(

@@ -48,6 +48,10 @@ fn landmarks_and_bandwidths() {
     assert_refused(LandmarksConfig::new(1).init(&uniform([5, 0], 0)), "inputs are empty");
     assert_refused(Landmarks::new(uniform([0, 4], 0)), "landmarks are empty");
     assert_refused(Bandwidth::nearest_neighbor(&uniform([1, 4], 0)), "two samples");
+    let equal = uniform([1, 4], 0).repeat_dim(0, 9);
+    let on_them = LandmarksConfig::new(2).init(&equal).unwrap();
+    assert_refused(Bandwidth::nearest_landmark(&equal, &on_them), "all equal");
+    assert_refused(Bandwidth::nearest_neighbor(&equal), "all equal");
     assert_refused(Bandwidth::nearest_landmark(&uniform([1, 4], 0), &landmarks), "two samples");
     assert_refused(Bandwidth::nearest_landmark(&uniform([9, 5], 0), &landmarks), "4 input columns");
 }

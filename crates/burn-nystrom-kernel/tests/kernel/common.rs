@@ -44,6 +44,11 @@ pub fn one_hot(classes: &[usize], count: usize) -> Tensor<2> {
     tensor(TensorData::new(values.collect(), [classes.len(), count]))
 }
 
+/// 1 for each point of the plane that lies in a disc, and 0 for the rest.
+pub fn in_disc(points: &Tensor<2>) -> Vec<usize> {
+    rows(points).iter().map(|row| usize::from(row[0].hypot(row[1]) < 0.8)).collect()
+}
+
 #[track_caller]
 pub fn assert_close(got: &Tensor<2>, want: &Tensor<2>, tolerance: f64, what: &str) {
     assert_eq!(got.dims(), want.dims(), "{what}");

@@ -45,6 +45,15 @@ fn version_1_files_still_load() {
 }
 
 #[test]
+fn a_version_1_summary_whose_median_distance_was_zero_keeps_its_kernel() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = fs::read_to_string(data_file("summary-v1.json")).unwrap();
+    fs::write(&file, text.replace("\"median_distance\":0.5", "\"median_distance\":0.0")).unwrap();
+    let summary = Summary::load(&file).unwrap();
+    assert_eq!((summary.kernel(), summary.heuristic()), (Kernel::Gaussian { beta: 2.0 }, None));
+}
+
+#[test]
 fn other_and_damaged_files_are_refused() {
     let folder = tempfile::tempdir().unwrap();
     let path = &folder.path().join("summary.json");

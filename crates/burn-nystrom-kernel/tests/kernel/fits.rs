@@ -144,8 +144,7 @@ fn a_far_sample_has_no_support_and_no_class() {
 #[test]
 fn selection_follows_its_criterion_and_passes_over_failures() {
     let label = |inputs: Tensor<2>| {
-        let inside = rows(&inputs).into_iter().map(|row| usize::from(row[0].hypot(row[1]) < 0.8));
-        let targets = one_hot(&inside.collect::<Vec<_>>(), 2);
+        let targets = one_hot(&in_disc(&inputs), 2);
         (inputs, targets)
     };
     let (training, (inputs, targets)) = (label(uniform([400, 2], 8)), label(uniform([200, 2], 9)));

@@ -1,6 +1,6 @@
 //! Choosing landmarks and a bandwidth.
 
-use burn::tensor::{Device, Tensor};
+use burn::tensor::{DType, Device, Tensor};
 use burn_nystrom_kernel::{LandmarkMethod::*, *};
 
 use crate::common::*;
@@ -95,7 +95,7 @@ fn the_seed_decides() {
 }
 
 #[test]
-fn too_few_distinct_rows_give_repeated_landmarks_and_a_warning() {
+fn too_few_distinct_rows_give_repeated_landmarks_that_reach_halfway() {
     let inputs = uniform([2, 3], 2).repeat_dim(0, 10);
     for method in [KMeansPlusPlus, KMeans, Random] {
         let landmarks = choose(12, method, &inputs);
@@ -104,9 +104,8 @@ fn too_few_distinct_rows_give_repeated_landmarks_and_a_warning() {
         assert_eq!(points, sorted(&uniform([2, 3], 2)));
 
         let summary = SummaryConfig::new().summarize(&landmarks, &inputs, &inputs).unwrap();
-        assert!(summary.heuristic().unwrap().is_degenerate());
-        assert_eq!(summary.kernel(), Kernel::Gaussian { beta: 0.5 / f64::EPSILON });
-        assert!(summary.to_string().contains("warning"));
+        let gap = (points[0].iter().zip(&points[1])).map(|(a, b)| (a - b).powi(2)).sum::<f64>();
+        assert_values_close(&[summary.kernel().beta().unwrap()], &[2.0 / gap], 1e-12, "beta");
         Problem { inputs: inputs.clone(), targets: inputs.clone(), landmarks }
             .assert_summarized_by(&summary, 1e-12);
     }
@@ -124,10 +123,67 @@ fn the_median_counts_zeros_and_averages_the_middle_two() {
 fn samples_skip_themselves_when_they_are_the_landmarks() {
     let inputs = uniform([300, 3], 3);
     let want = Bandwidth::nearest_neighbor(&inputs).unwrap();
-    assert!(!want.is_degenerate());
+    assert!(want.median_distance() > 0.1);
+    let rounded = Landmarks::new(inputs.clone().cast(DType::F32)).unwrap();
+    assert_eq!(Bandwidth::nearest_landmark(&inputs, &rounded).unwrap(), want);
     for method in [KMeansPlusPlus, KMeans, Random] {
         let landmarks = choose(300, method, &inputs);
         assert_eq!(Bandwidth::nearest_landmark(&inputs, &landmarks).unwrap(), want);
+    }
+}
+
+/// The default pipeline's accuracy on `test`, where the classes are the sides of a circle.
+fn default_accuracy(config: LandmarksConfig, inputs: &Tensor<2>, test: &Tensor<2>) -> f64 {
+    let label = |inputs: &Tensor<2>| one_hot(&in_disc(inputs), 2);
+    let landmarks = config.init(inputs).unwrap();
+    let summary = SummaryConfig::new().summarize(&landmarks, inputs, &label(inputs)).unwrap();
+    let model = NmfConfig::new(2).fit(&summary).unwrap();
+    model.score(test, &label(test)).unwrap().accuracy
+}
+
+#[test]
+fn a_majority_of_equal_or_nearly_equal_rows_leaves_the_others_in_reach() {
+    for method in [KMeansPlusPlus, KMeans, Random] {
+        let accuracy = |count: usize, noise: f64| {
+            let repeated = uniform([count, 2], 1) * noise + 0.3;
+            let inputs = Tensor::cat(vec![uniform([2000, 2], 2), repeated], 0);
+            let config = LandmarksConfig::new(30).with_method(method);
+            default_accuracy(config, &inputs, &uniform([1000, 2], 3))
+        };
+        let of_a_minority = accuracy(1500, 0.0);
+        for (count, noise) in [(1990, 0.0), (2500, 0.0), (2500, 1e-6), (2500, 1e-3)] {
+            let found = accuracy(count, noise);
+            println!("{method:?} {count} {noise}: {found} {of_a_minority}");
+            assert!(found > 0.75 && found > of_a_minority - 0.1, "{method:?}, {count}: {found}");
+        }
+    }
+}
+
+#[test]
+fn landmarks_on_most_samples_still_reach_new_ones() {
+    for method in [KMeansPlusPlus, KMeans, Random] {
+        for count in [98, 120, 199] {
+            let config = LandmarksConfig::new(count).with_method(method);
+            let found = default_accuracy(config, &uniform([200, 2], 4), &uniform([1000, 2], 5));
+            println!("{method:?} {count}: {found}");
+            assert!(found > 0.85, "{method:?}, {count}: {found}");
+        }
+    }
+}
+
+#[test]
+fn neither_copies_nor_an_offset_nor_a_few_outliers_upset_the_bandwidth() {
+    let inputs = uniform([500, 2], 6);
+    let between = |inputs: Tensor<2>| Bandwidth::nearest_neighbor(&inputs).unwrap();
+    let to_landmarks = |inputs: Tensor<2>| {
+        Bandwidth::nearest_landmark(&inputs, &choose(20, KMeansPlusPlus, &inputs)).unwrap()
+    };
+    let outliers = Tensor::cat(vec![inputs.clone(), uniform([5, 2], 7) * 1e4], 0);
+    for changed in [inputs.clone().repeat_dim(0, 3), inputs.clone() + 1e9, outliers] {
+        for bandwidth in [between, to_landmarks] {
+            let [got, want] = [&changed, &inputs].map(|it| bandwidth(it.clone()).median_distance());
+            assert!((0.5..1.3).contains(&(got / want)), "{got}, not {want}");
+        }
     }
 }
 
