@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
-const VERSION: u32 = 1;
-
 type Failure = Box<dyn std::error::Error>;
 
 /// A type with a file format of its own.
 pub(crate) trait Saved: Serialize + DeserializeOwned {
     /// Names the format.
     const KIND: &str;
+    /// The version that is written. Every earlier one is read too.
+    const VERSION: u32 = 1;
 
     /// Refuses a value that parsed but whose parts disagree.
     fn check(&self) -> Result<()>;
@@ -40,7 +40,7 @@ pub(crate) fn save<T: Saved>(content: &T, path: &Path) -> Result<()> {
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
         let file = builder.tempfile_in(path.parent().ok_or("not a file name")?)?;
         let mut writer = BufWriter::new(file);
-        let envelope = Envelope { format: format_of::<T>(), version: VERSION, content };
+        let envelope = Envelope { format: format_of::<T>(), version: T::VERSION, content };
         serde_json::to_writer(&mut writer, &envelope)?;
         writeln!(writer)?;
         let file = writer.into_inner()?;
@@ -58,9 +58,11 @@ pub(crate) fn load<T: Saved>(path: &Path) -> Result<T> {
         // The header comes first, as another version's content need not parse.
         let Envelope::<IgnoredAny> { format, version, .. } =
             serde_json::from_slice(&bytes).map_err(damaged)?;
-        if (&format, version) != (&expected, VERSION) {
+        if format != expected || !(1..=T::VERSION).contains(&version) {
+            let found = format!("{format:?} version {version}");
             return Err(format!(
-                "expected {expected:?} version {VERSION}, found {format:?} version {version}"
+                "expected {expected:?} up to version {}, found {found}",
+                T::VERSION
             )
             .into());
         }

@@ -23,6 +23,7 @@ mod matrix;
 mod model;
 mod nearest;
 mod products;
+mod readout;
 mod samples;
 mod select;
 mod summary;

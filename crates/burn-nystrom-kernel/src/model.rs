@@ -10,7 +10,9 @@ use crate::error::same_count;
 use crate::file::{self, Saved};
 use crate::host;
 use crate::matrix::{self, Matrix};
-use crate::{Error, FeatureMap, FitMethod, FitReport, Kernel, Landmarks, Result, Summary, samples};
+use crate::nearest::squared_distance;
+use crate::readout::Readout;
+use crate::{Error, FeatureMap, FitReport, Kernel, Landmarks, Result, Summary, samples};
 
 /// The model `response = X·C·features`, from [`NmfConfig`](crate::NmfConfig) or
 /// [`RidgeConfig`](crate::RidgeConfig). It belongs to no device, and runs where its inputs are.
@@ -22,6 +24,8 @@ pub struct KernelModel {
     basis: Matrix,
     #[serde(with = "matrix")]
     coefficients: Matrix,
+    #[serde(default)]
+    readout: Readout,
     report: FitReport,
 }
 
@@ -31,11 +35,12 @@ pub struct KernelModel {
 pub struct Prediction {
     /// The estimated targets, `[samples, outputs]`.
     pub response: Tensor<2>,
-    /// The response as shares, `[samples, outputs]`. For the non-negative fit it is divided by
-    /// the sum of `C·features`; for the others its positive part is divided by its own sum. Far
-    /// from every landmark the shares fade to zero.
+    /// The response's positive part as shares of its sum, `[samples, outputs]`. Far from every
+    /// landmark they fade to zero. For one column of two labels it is the probability of the higher.
     pub probability: Tensor<2>,
-    /// The first largest output, or `None` if the sample has no support or its response is zero.
+    /// The first largest output. For one column of two labels it is 0 or 1, for the lower or the
+    /// higher. It is `None` without support, where several outputs are all zero, and for a single
+    /// column of any other values.
     pub classes: Vec<Option<usize>>,
     /// Whether the sample is within reach of a landmark: its features sum to more than 1e-10, or
     /// than 0 for the kernels on dot products.
@@ -48,8 +53,10 @@ pub struct Prediction {
 pub struct Score {
     /// The mean over samples and outputs of the response's squared error.
     pub mean_squared_error: f64,
-    /// The share of samples whose class is their first largest target. No class is a wrong one.
-    pub accuracy: f64,
+    /// The share of samples that get their true class; no class is a wrong one. It is `None`
+    /// unless the targets are labels: rows of shares, such as one-hot rows, or of one 1 among −1s,
+    /// or one column of the two values that the model was fitted to.
+    pub accuracy: Option<f64>,
     /// The number of samples without support.
     pub unsupported: usize,
 }
@@ -67,7 +74,7 @@ impl KernelModel {
         // Cancellation can leave a perfect fit's error just below zero.
         report.objective = report.objective.max(0.0);
         let (kernel, landmarks) = (summary.kernel, summary.landmarks.clone());
-        Ok(Self { kernel, landmarks, basis, coefficients, report })
+        Ok(Self { kernel, landmarks, basis, coefficients, readout: Readout::of(summary), report })
     }
 
     /// The kernel, with its bandwidth.
@@ -107,11 +114,14 @@ impl KernelModel {
             for sample in 0..block.nrows() {
                 let outputs = outputs.col_as_slice(sample);
                 let has_support = self.kernel.supports(feature_sums[(sample, 0)]);
-                let has_class = has_support && outputs.iter().any(|&output| output != 0.0);
-                let total = self.normalizer(outputs, loadings.row(sample).sum());
+                let loading = loadings.row(sample).sum();
                 response.extend_from_slice(outputs);
-                probability.extend(outputs.iter().map(|output| output.max(0.0) / total));
-                classes.push(has_class.then(|| matrix::first_max(outputs.iter().copied())));
+                probability.extend(self.readout.probabilities(
+                    outputs,
+                    self.report.method,
+                    loading,
+                ));
+                classes.push(self.readout.class(outputs).filter(|_| has_support));
                 supported.push(has_support);
             }
         }
@@ -147,16 +157,6 @@ impl KernelModel {
         }
     }
 
-    /// What one sample's outputs are divided by to give probabilities.
-    fn normalizer(&self, outputs: &[f64], total_loading: f64) -> f64 {
-        match self.report.method {
-            FitMethod::NonNegative => total_loading + 1e-10,
-            FitMethod::Signed | FitMethod::Ridge => {
-                outputs.iter().map(|output| output.max(0.0)).sum::<f64>() + 1e-12
-            }
-        }
-    }
-
     /// Scores the predictions for `inputs` against `targets`, `[samples, outputs]`.
     pub fn score(&self, inputs: &Tensor<2>, targets: &Tensor<2>) -> Result<Score> {
         let [rows, outputs] = targets.dims();
@@ -164,13 +164,13 @@ impl KernelModel {
         same_count("target columns", self.basis.nrows(), outputs)?;
         samples::check("targets", targets, 0)?;
         let Prediction { response, classes, supported, .. } = self.predict(inputs)?;
-        let targets = matrix::from_tensor(targets.clone())?;
-        let errors = matrix::from_tensor(response)? - &targets;
-        let truths = targets.row_iter().map(|row| matrix::first_max(row.iter().copied()));
-        let correct = truths.zip(classes).filter(|&(truth, class)| class == Some(truth)).count();
+        let (response, targets) = (matrix::values(response)?, matrix::values(targets.clone())?);
+        let correct: Option<usize> = (targets.chunks(outputs).zip(classes))
+            .map(|(row, class)| Some(usize::from(class == Some(self.readout.truth(row)?))))
+            .sum();
         Ok(Score {
-            mean_squared_error: errors.squared_norm_l2() / (rows * outputs) as f64,
-            accuracy: correct as f64 / rows as f64,
+            mean_squared_error: squared_distance(&response, &targets) / (rows * outputs) as f64,
+            accuracy: correct.map(|correct| correct as f64 / rows as f64),
             unsupported: supported.iter().filter(|&&supported| !supported).count(),
         })
     }
@@ -188,10 +188,12 @@ impl KernelModel {
 
 impl Saved for KernelModel {
     const KIND: &str = "model";
+    const VERSION: u32 = 2;
 
     fn check(&self) -> Result<()> {
         same_count("rows of coefficients", self.basis.ncols(), self.coefficients.nrows())?;
         same_count("columns of coefficients", self.landmarks.count(), self.coefficients.ncols())?;
+        self.readout.check(self.basis.nrows())?;
         self.kernel.check()
     }
 }

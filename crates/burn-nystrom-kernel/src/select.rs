@@ -9,7 +9,8 @@ use crate::{Error, Kernel, KernelModel, Result, Score, Summary};
 pub enum Criterion {
     /// The lowest mean squared error of the response.
     SquaredError,
-    /// The highest accuracy, with ties going to the lower squared error.
+    /// The highest accuracy, with ties going to the lower squared error. Targets that are not
+    /// labels are an error.
     Accuracy,
 }
 
@@ -63,26 +64,34 @@ impl Criterion {
         inputs: &Tensor<2>,
         targets: &Tensor<2>,
     ) -> Result<Selection> {
-        let mut best: Option<(KernelModel, Score)> = None;
+        let mut best: Option<(KernelModel, Score, (f64, f64))> = None;
         let mut trials = Vec::new();
         for summary in summaries {
             let score = fit(summary).and_then(|model| {
                 let score = model.score(inputs, targets)?;
-                if best.as_ref().is_none_or(|(_, best)| self.cost(score) < self.cost(*best)) {
-                    best = Some((model, score));
+                let cost = self.cost(score)?;
+                if best.as_ref().is_none_or(|(.., least)| cost < *least) {
+                    best = Some((model, score, cost));
                 }
                 Ok(score)
             });
             trials.push(Trial { kernel: summary.kernel(), score });
         }
         match best {
-            Some((model, score)) => Ok(Selection { model, score, trials }),
+            Some((model, score, _)) => Ok(Selection { model, score, trials }),
             None => Err((trials.into_iter().find_map(|trial| trial.score.err()))
                 .unwrap_or_else(|| Error::Setting("there are no summaries to choose from".into()))),
         }
     }
 
-    fn cost(self, score: Score) -> (f64, f64) {
-        (if self == Self::Accuracy { -score.accuracy } else { 0.0 }, score.mean_squared_error)
+    fn cost(self, score: Score) -> Result<(f64, f64)> {
+        match (self, score.accuracy) {
+            (Self::SquaredError, _) => Ok((0.0, score.mean_squared_error)),
+            (Self::Accuracy, Some(accuracy)) => Ok((-accuracy, score.mean_squared_error)),
+            (Self::Accuracy, None) => Err(Error::Setting(
+                "the targets are not labels, so there is no accuracy: choose by `SquaredError`"
+                    .into(),
+            )),
+        }
     }
 }

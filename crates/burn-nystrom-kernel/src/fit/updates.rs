@@ -15,7 +15,7 @@ const SIGNED_GUARD: f64 = 1e-16;
 /// How the basis is rescaled at the start and after each of its updates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Normalization {
-    /// Each column sums to 1, so that probabilities do too.
+    /// Each column sums to 1.
     ColumnSums,
     /// Each column has Euclidean norm 1.
     ColumnNorms,

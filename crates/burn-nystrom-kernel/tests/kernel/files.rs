@@ -37,7 +37,7 @@ fn version_1_files_still_load() {
     problem.assert_summarized_by(&summary, 1e-12);
 
     let saved = KernelModel::load(data_file("model-v1.json")).unwrap();
-    assert_eq!(saved.score(&problem.inputs, &problem.targets).unwrap().accuracy, 1.0);
+    assert_eq!(saved.score(&problem.inputs, &problem.targets).unwrap().accuracy, Some(1.0));
     // An old shard merges with a new one. The same data twice has the same best fit.
     summary.merge(&problem.summary(summary.kernel())).unwrap();
     let refitted = NmfConfig::new(2).fit(&summary).unwrap();
@@ -51,6 +51,31 @@ fn a_version_1_summary_whose_median_distance_was_zero_keeps_its_kernel() {
     fs::write(&file, text.replace("\"median_distance\":0.5", "\"median_distance\":0.0")).unwrap();
     let summary = Summary::load(&file).unwrap();
     assert_eq!((summary.kernel(), summary.heuristic()), (Kernel::Gaussian { beta: 2.0 }, None));
+}
+
+#[test]
+fn a_version_1_model_predicts_as_it_did_after_another_save() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = fs::read_to_string(data_file("model-v1.json")).unwrap();
+    let sample = tensor([[0.0]]);
+    // One output, from a basis whose columns do not sum to 1.
+    fs::write(&file, text.replace("[[1.0,0.0],[0.0,1.0]]", "[[0.5,0.0]]")).unwrap();
+    KernelModel::load(&file).unwrap().save(&file).unwrap();
+    let model = KernelModel::load(&file).unwrap();
+    let prediction = model.predict(&sample).unwrap();
+    assert_close(&prediction.response, &tensor([[0.5]]), 1e-9, "response");
+    assert_close(&prediction.probability, &tensor([[0.5]]), 1e-9, "probability");
+    assert_eq!(prediction.classes, [Some(0)]);
+    assert_eq!(model.score(&sample, &tensor([[1.0]])).unwrap().accuracy, None);
+}
+
+#[test]
+fn a_version_2_model_loads_with_its_labels() {
+    let model = KernelModel::load(data_file("model-v2.json")).unwrap();
+    let prediction = model.predict(&tensor([[0.0], [5.0]])).unwrap();
+    assert_close(&prediction.response, &tensor([[-0.5], [0.5]]), 1e-9, "response");
+    assert_close(&prediction.probability, &tensor([[0.25], [0.75]]), 1e-9, "probability");
+    assert_eq!(prediction.classes, [Some(0), Some(1)]);
 }
 
 #[test]

@@ -136,7 +136,7 @@ fn a_far_sample_has_no_support_and_no_class() {
             let totals = prediction.probability.sum_dim(1);
             assert_close(&totals, &tensor([[1.0], [0.0], [0.0]]), 1e-6, "probabilities");
             let score = model.score(&inputs, &targets).unwrap();
-            assert!(score.unsupported == 2 && score.accuracy < 0.34);
+            assert!(score.unsupported == 2 && score.accuracy.unwrap() < 0.34);
         }
     }
 }
@@ -164,7 +164,7 @@ fn selection_follows_its_criterion_and_passes_over_failures() {
         assert!(by_error.score.mean_squared_error <= score.mean_squared_error);
         assert!(by_accuracy.score.accuracy >= score.accuracy);
     }
-    assert!(by_accuracy.score.accuracy > 0.9);
+    assert!(by_accuracy.score.accuracy.unwrap() > 0.9);
     assert_eq!(by_accuracy.model.score(&inputs, &targets).unwrap(), by_accuracy.score);
 
     assert_refused(Criterion::Accuracy.select(&summaries[..1], fit, &inputs, &targets), "rank");

@@ -138,7 +138,7 @@ fn default_accuracy(config: LandmarksConfig, inputs: &Tensor<2>, test: &Tensor<2
     let landmarks = config.init(inputs).unwrap();
     let summary = SummaryConfig::new().summarize(&landmarks, inputs, &label(inputs)).unwrap();
     let model = NmfConfig::new(2).fit(&summary).unwrap();
-    model.score(test, &label(test)).unwrap().accuracy
+    model.score(test, &label(test)).unwrap().accuracy.unwrap()
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod checks;
 mod common;
 mod files;
 mod fits;
+mod labels;
 mod landmarks;
 mod module;
 mod precision;
