@@ -20,7 +20,7 @@ pub struct NmfConfig {
     /// larger of P and M, and must be 1 for a single output, whose basis stays `[1]`.
     pub rank: usize,
     /// Whether coefficients and targets may be negative. For non-negative targets the default
-    /// start is the non-negative fit, which only `initial_coefficients` can give other signs.
+    /// start is the non-negative fit.
     #[config(default = false)]
     pub signed: bool,
     /// How the basis is rescaled.
@@ -38,7 +38,8 @@ pub struct NmfConfig {
     pub seed: u64,
     /// The basis to start from, in place of the targets' k-means centres.
     pub initial_basis: Option<TensorData>,
-    /// The coefficients to start from, in place of ones.
+    /// The coefficients to start from, in place of ones. Each keeps its sign, and the fit takes
+    /// exactly nmfkc's steps.
     pub initial_coefficients: Option<TensorData>,
 }
 
@@ -80,19 +81,23 @@ impl NmfConfig {
         let supplied = (self.initial_coefficients.as_ref())
             .map(|data| start::supplied("coefficients", data, shape, self.signed))
             .transpose()?;
+        if let Some(row) =
+            supplied.iter().flat_map(Matrix::row_iter).position(|it| it.norm_max() == 0.0)
+        {
+            return Err(Error::Setting(format!("row {row} of the initial coefficients is zero")));
+        }
         let (basis, parts) = match supplied {
             Some(coefficients) if self.signed => (basis, split(&coefficients)),
             None if summary.targets.any_negative => {
-                (basis, start::signed_parts(summary, self.rank))
+                (basis, start::signed_parts(summary, &Matrix::zeros(shape.0, shape.1)))
             }
             _ => {
-                let coefficients = supplied.unwrap_or_else(|| Matrix::ones(shape.0, shape.1));
-                let state = NonNegative::new(summary, normalization, basis, coefficients);
+                let state = NonNegative::new(summary, normalization, basis, supplied);
                 let outcome = self.run_non_negative(state, summary)?;
                 if !self.signed {
                     return Ok(outcome);
                 }
-                (outcome.0, split(&outcome.1))
+                (outcome.0, start::signed_parts(summary, &outcome.1))
             }
         };
         self.run_signed(Signed::new(summary, normalization, basis, parts))

@@ -27,12 +27,13 @@ pub(super) fn basis(summary: &Summary, rank: usize, seed: u64) -> Matrix {
     basis
 }
 
-/// `C⁺` and `C⁻` for signed targets. They are equal, so that `C` starts at zero and each entry can
-/// take either sign, and sized so that `CS` is comparable to `G₀`.
-pub(super) fn signed_parts(summary: &Summary, rank: usize) -> [Matrix; 2] {
+/// `C⁺` and `C⁻` whose difference is the non-negative `coefficients`. Both are positive, so that
+/// each entry can take either sign, and `C⁻S` is comparable to `G₀`.
+pub(super) fn signed_parts(summary: &Summary, coefficients: &Matrix) -> [Matrix; 2] {
+    let (rank, landmarks) = coefficients.shape();
     let size = summary.cross.norm_l1() / (rank as f64 * summary.gram.sum());
-    let part = Matrix::full(rank, summary.gram.ncols(), if size.is_finite() { size } else { 0.0 });
-    [part.clone(), part]
+    let part = Matrix::full(rank, landmarks, if size.is_finite() { size } else { 0.0 });
+    [coefficients + &part, part]
 }
 
 /// A starting matrix that the caller gave.

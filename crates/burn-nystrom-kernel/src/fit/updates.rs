@@ -19,9 +19,9 @@ pub enum Normalization {
     ColumnSums,
     /// Each column has Euclidean norm 1.
     ColumnNorms,
-    /// All entries together sum to 1. The fit can oscillate.
+    /// All entries together sum to 1.
     TotalSum,
-    /// It is not rescaled. The fit can oscillate.
+    /// It is not rescaled.
     None,
     /// It is neither rescaled nor updated.
     Fixed,
@@ -61,19 +61,27 @@ pub(super) fn split(matrix: &Matrix) -> [Matrix; 2] {
 pub(super) struct NonNegative<'a> {
     summary: &'a Summary,
     normalization: Normalization,
+    /// Whether `C` is updated for the new basis alone, so that the error never rises.
+    descends: bool,
     pub basis: Matrix,
     pub coefficients: Matrix,
 }
 
 impl<'a> NonNegative<'a> {
+    /// Starts from the `supplied` coefficients, or from ones.
     pub fn new(
         summary: &'a Summary,
         normalization: Normalization,
         mut basis: Matrix,
-        coefficients: Matrix,
+        supplied: Option<Matrix>,
     ) -> Self {
         normalization.apply(&mut basis, 0.0);
-        Self { summary, normalization, basis, coefficients }
+        // Under nmfkc's update, a column whose size is free swings between two sizes for ever.
+        let sizes_are_free = matches!(normalization, Normalization::TotalSum | Normalization::None);
+        let descends = sizes_are_free && supplied.is_none();
+        let ones = || Matrix::ones(basis.ncols(), summary.gram.ncols());
+        let coefficients = supplied.unwrap_or_else(ones);
+        Self { summary, normalization, descends, basis, coefficients }
     }
 
     /// Returns the objective from before the update
@@ -84,17 +92,20 @@ impl<'a> NonNegative<'a> {
     /// ```
     ///
     /// As in nmfkc, `C` does not make up for the normalisation, and its denominator has both the
-    /// new basis and the old.
+    /// new basis and the old. A fit that `descends` has the new one twice.
     pub fn step(&mut self) -> f64 {
-        let Self { summary, normalization, basis, coefficients } = &*self;
+        let Self { summary, normalization, descends, basis, coefficients } = &*self;
         let smoothed = coefficients * &summary.gram;
         let before = objective(summary, basis, coefficients, &smoothed);
-        let fitted = basis * smoothed;
+        let mut fitted = basis * &smoothed;
         let mut next = basis.clone();
         if *normalization != Normalization::Fixed {
             let transposed = coefficients.transpose();
             next = scaled(basis, &(&summary.cross * transposed), &(&fitted * transposed), GUARD);
             normalization.apply(&mut next, 0.0);
+        }
+        if *descends {
+            fitted = &next * smoothed;
         }
         let (above, below) = (next.transpose() * &summary.cross, next.transpose() * fitted);
         self.coefficients = scaled(coefficients, &above, &below, GUARD);

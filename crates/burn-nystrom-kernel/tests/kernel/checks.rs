@@ -147,6 +147,7 @@ fn fits() {
         (basis([[1.0, 1.0]; 2].into()), "shape (3, 2), not (2, 2)"),
         (basis([1.0; 6].into()), "2 dimensions"),
         (coefficients([[1.0, -1.0, 1.0]].into()), "coefficients must not be negative"),
+        (coefficients([[0.0; 3]].into()), "row 0 of the initial coefficients is zero"),
         (coefficients([[1.0, 1.0]].into()), "shape (1, 3)"),
         (coefficients([[1e200; 3]].into()), "overflowed"),
     ] {

@@ -66,13 +66,35 @@ fn the_signed_fit_descends_towards_least_squares_on_signed_targets() {
 }
 
 #[test]
-fn the_signed_fit_of_non_negative_targets_continues_the_non_negative_one() {
-    let summary = Problem::new(100, 8, 3).summary(GAUSSIAN);
-    let plain = NmfConfig::new(2).fit(&summary).unwrap();
-    let signed = NmfConfig::new(2).with_signed(true).fit(&summary).unwrap();
-    assert_eq!(signed.report().method, FitMethod::Signed);
-    assert!(signed.report().history[0] <= plain.report().objective);
-    assert!(values(&tensor(signed.coefficients())).iter().all(|&value| value >= 0.0));
+fn the_signed_fit_of_non_negative_targets_improves_on_the_non_negative_one() {
+    let problem = Problem::new(300, 25, 3);
+    let summary = problem.summary(Kernel::Gaussian { beta: 1.0 });
+    let least = RidgeConfig::new(1e-9).fit(&summary).unwrap().report().objective;
+    let plain = NmfConfig::new(3).fit(&summary).unwrap();
+    let signed = NmfConfig::new(3).with_signed(true).fit(&summary).unwrap();
+    let report = signed.report();
+    assert_eq!(report.method, FitMethod::Signed);
+    assert!(report.history[0] <= plain.report().objective);
+    assert!(report.objective < least.midpoint(plain.report().objective), "{report}");
+    assert!(values(&tensor(signed.coefficients())).iter().any(|&value| value < 0.0));
+}
+
+#[test]
+fn a_basis_of_free_size_fits_as_well_as_a_normalized_one() {
+    for seed in 0..4 {
+        let smooth = Problem::new(300, 25, seed);
+        let classes = Problem { targets: one_hot(&in_disc(&smooth.inputs), 2), ..smooth.clone() };
+        for summary in [smooth.summary(GAUSSIAN), classes.summary(GAUSSIAN)] {
+            let config = NmfConfig::new(summary.outputs());
+            let want = config.fit(&summary).unwrap().report().objective;
+            for normalization in [Normalization::TotalSum, Normalization::None] {
+                let config = config.clone().with_normalization(normalization);
+                let report = config.fit(&summary).unwrap().report().clone();
+                assert!(report.converged && report.objective < 1.05 * want, "{report}");
+                assert!(report.history.windows(2).all(|pair| pair[1] <= pair[0]));
+            }
+        }
+    }
 }
 
 #[test]
