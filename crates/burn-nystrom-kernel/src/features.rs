@@ -40,7 +40,7 @@ pub struct FeatureMap {
 }
 
 impl FeatureMap {
-    /// A map on `&device`, or on `(&device, DType::F64)` for f64 samples.
+    /// A map on `&device`, or on `(&device, DType::F64)` for features as exact as f64 allows.
     ///
     /// Its arithmetic is chosen for this kernel, these landmarks and this device, and on a CPU may
     /// be f64 inside. To use another device, make another map.
@@ -118,7 +118,9 @@ impl FeatureMap {
     pub(crate) fn pairwise(&self, inputs: Tensor<2>) -> Tensor<2> {
         let dtype = samples::working_dtype(&inputs);
         let landmarks = self.landmarks.val().transpose();
-        let mut inputs = inputs.cast(landmarks.dtype());
+        // Samples are narrowed only after their scale or offset is taken off.
+        let wider = if dtype == DType::F64 { dtype } else { landmarks.dtype() };
+        let mut inputs = inputs.cast(wider);
         let squares = |rows: &Tensor<2>| rows.clone().square().sum_dim(1);
         if self.kernel == Kernel::NormalizedLinear {
             // With its largest entry scaled to 1, a row's squares neither overflow nor vanish, and
@@ -127,7 +129,7 @@ impl FeatureMap {
             inputs = inputs / largest.clone().mask_fill(largest.equal_scalar(0.0), 1.0);
             inputs = inputs.clone() / squares(&inputs).clamp_min(0.5).sqrt();
         } else if self.kernel.uses_distance() {
-            inputs = inputs - self.center.val();
+            inputs = (inputs - self.center.val().cast(wider)).cast(landmarks.dtype());
             if self.by_differences {
                 return squared_differences(inputs, landmarks.mul_scalar(-0.5)).cast(dtype);
             }
@@ -135,7 +137,7 @@ impl FeatureMap {
             let ones = squares.ones_like();
             inputs = Tensor::cat(vec![inputs, squares, ones], 1);
         }
-        inputs.matmul(landmarks).cast(dtype)
+        inputs.cast(landmarks.dtype()).matmul(landmarks).cast(dtype)
     }
 }
 

@@ -46,6 +46,27 @@ fn the_record_carries_the_landmarks() {
 }
 
 #[test]
+fn an_f32_map_keeps_the_digits_of_f64_samples_with_an_offset() {
+    let near = Problem::new(20, 5, 6);
+    let landmarks = Landmarks::new(tensor(near.landmarks.points()) + 2f64.powi(30)).unwrap();
+    let map = FeatureMap::new(GAUSSIAN, &landmarks, &Device::flex()).unwrap();
+    let features = map.forward(near.inputs.clone() + 2f64.powi(30));
+    assert_close(&features, &near.explicit(GAUSSIAN), 1e-5, "A");
+}
+
+#[test]
+fn a_sample_outside_the_kernels_domain_gets_nan_and_no_number() {
+    let problem = Problem::new(1, 5, 7);
+    let spoiled = problem.inputs.clone().slice_fill([0..1, 2..3], f64::NAN);
+    let root = Kernel::Polynomial { offset: -9.0, degree: 0.5 };
+    let cases = KERNELS.map(|kernel| (kernel, &spoiled));
+    for (kernel, inputs) in cases.into_iter().chain([(root, &problem.inputs)]) {
+        let features = values(&map(kernel, &problem).forward(inputs.clone()));
+        assert!(features.iter().all(|value| value.is_nan()), "{kernel}");
+    }
+}
+
+#[test]
 #[should_panic(expected = "expected 4 input columns, found 1")]
 fn inputs_of_the_wrong_width_are_not_broadcast() {
     map(GAUSSIAN, &Problem::new(6, 5, 5)).forward(uniform([6, 1], 0));
