@@ -7,6 +7,7 @@
 
 mod args;
 mod data;
+mod guard;
 mod inputs;
 mod job;
 mod model;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use support::Table;
 
@@ -66,7 +66,9 @@ pub fn predict(args: &Args) -> Result<Vec<Prediction>> {
         files.extend(found);
     }
     let images = load_images(&files, &model.card.preprocessing)?;
-    let probabilities = model.probabilities(&images.iter().collect::<Vec<_>>())?;
+    let probabilities = model
+        .probabilities(&images.iter().collect::<Vec<_>>())
+        .with_context(|| format!("cannot predict with {}", path.display()))?;
     let rows = files.iter().zip(&probabilities);
     Ok(rows.map(|(file, row)| Prediction::new(file, row, &model.card.classes)).collect())
 }

@@ -8,9 +8,12 @@ use anyhow::{Context, Result, ensure};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage, RgbaImage};
 
 use super::colour;
+use crate::guard::guarded;
 
 /// Larger images are refused before they are decoded.
 const MAX_PIXELS: u64 = 50_000_000;
+/// So are longer ones: resizing takes memory in proportion to the width, however low the image.
+const MAX_SIDE: u32 = 1 << 16;
 
 /// On a transparent ground, a drawing that is mostly no brighter than this would vanish against black.
 const DARK: u8 = 64;
@@ -36,7 +39,8 @@ pub fn is_image(path: &Path) -> Result<bool> {
 /// Decodes a file by its content and applies its EXIF rotation. The result is 8-bit RGB, or 8-bit
 /// grey if no pixel has a colour. Transparency becomes black, or white behind a dark drawing.
 pub fn decode(path: &Path) -> Result<DynamicImage> {
-    read(path).map(eight_bits).with_context(|| format!("cannot read {}", path.display()))
+    guarded(|| read(path).map(eight_bits))
+        .with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn read(path: &Path) -> Result<DynamicImage> {
@@ -48,8 +52,9 @@ fn read(path: &Path) -> Result<DynamicImage> {
     let mut decoder = ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;
     let (width, height) = decoder.dimensions();
     ensure!(
-        (1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height))),
-        "it has {width}×{height} pixels, and the limit is {} megapixels",
+        (1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height)))
+            && width.max(height) <= MAX_SIDE,
+        "it has {width}×{height} pixels, and the limit is {} megapixels, or {MAX_SIDE} a side",
         MAX_PIXELS / 1_000_000
     );
     ensure!(format != ImageFormat::Jpeg || jpeg_is_whole(&bytes), "the JPEG is cut short");

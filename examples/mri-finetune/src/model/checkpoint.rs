@@ -7,10 +7,12 @@ use burn::store::{ModuleStore, SafetensorsStore, bridge};
 use burn::tensor::Device;
 
 use super::ResNet;
+use crate::guard::guarded;
 
 /// Loads a timm or torchvision ResNet-18. A missing, misshapen or surplus tensor is an error.
 pub fn load_checkpoint(path: &Path, device: &Device) -> Result<ResNet> {
-    read(path, device).with_context(|| format!("cannot load ResNet-18 from {}", path.display()))
+    guarded(|| read(path, device))
+        .with_context(|| format!("cannot load ResNet-18 from {}", path.display()))
 }
 
 fn read(path: &Path, device: &Device) -> Result<ResNet> {
@@ -25,6 +27,10 @@ fn read(path: &Path, device: &Device) -> Result<ResNet> {
         ensure!(found == shape, "{name} has the shape {found:?}, not {shape:?}");
         let data = bridge::into_data(tensor)?.try_cast_as::<f32>()?;
         ensure!(data.iter::<f32>().all(f32::is_finite), "{name} holds a value that is not finite");
+        ensure!(
+            !name.ends_with("running_var") || data.iter::<f32>().all(|value| value >= 0.0),
+            "{name} holds a negative variance"
+        );
         Ok(data)
     })?;
 

@@ -11,7 +11,7 @@ use image::DynamicImage;
 use serde::{Deserialize, Serialize};
 
 use super::{Head, Network, ResNet, Scaler, Top, Trunk};
-use crate::Preprocessing;
+use crate::{Preprocessing, guard::guarded};
 
 const VERSION_KEY: &str = "mri-finetune.version";
 const VERSION: &str = "1";
@@ -60,19 +60,28 @@ impl SavedModel {
 
     /// Reads a model that [`save`](Self::save) wrote.
     pub fn load(path: &Path, device: &Device) -> Result<Self> {
-        Self::read(path, device)
+        guarded(|| Self::read(path, device))
             .with_context(|| format!("cannot load the model {}", path.display()))
     }
 
     /// Each class's probability for each image, cropped with this model's preprocessing.
     pub fn probabilities(&self, images: &[&DynamicImage]) -> Result<Vec<Vec<f32>>> {
         let Network { trunk, top } = &self.network;
+        let side = u32::from(self.card.preprocessing.size);
+        ensure!(
+            images.iter().all(|image| (image.width(), image.height()) == (side, side)),
+            "the images must be {side}×{side}, as the model's `Preprocessing::crop` makes them"
+        );
         let mut rows = Vec::new();
         trunk.run(
             images,
             &self.card.preprocessing,
             |views| Ok(softmax(top.forward(views), 1).try_into_vec_as::<f32>()?),
             |values| {
+                ensure!(
+                    values.iter().all(|it| it.is_finite()),
+                    "the model is damaged: it gives NaN"
+                );
                 rows.extend(values.chunks(self.card.classes.len()).map(Vec::from));
                 Ok(())
             },

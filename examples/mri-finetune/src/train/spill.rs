@@ -19,11 +19,12 @@ impl Spill {
         Ok(Self { file: Mutex::new(tempfile::tempfile()?), row_shape: None })
     }
 
-    /// Appends rows. All must be appended before any is read.
+    /// Appends rows.
     pub fn append(&mut self, rows: Tensor<4>) -> io::Result<()> {
         let [_, row_shape @ ..] = rows.dims();
         self.row_shape = Some(row_shape);
         let file = self.file.get_mut().expect("no reader has panicked");
+        file.seek(SeekFrom::End(0))?;
         file.write_all(rows.into_data().convert::<f32>().as_bytes())
     }
 

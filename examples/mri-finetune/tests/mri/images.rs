@@ -85,6 +85,8 @@ fn a_corrupt_or_oversized_file_is_named() {
     let mut bitmap = encode(ramp(), ImageFormat::Bmp);
     bitmap[18..26].copy_from_slice(&[10_000u32.to_le_bytes(), 6_000u32.to_le_bytes()].concat());
     assert_fails(decode_bytes(&bitmap), &["scan é.JPG", "10000×6000", "50 megapixels"]);
+    let ribbon = encode(GrayImage::new(100_000, 1), ImageFormat::Png);
+    assert_fails(decode_bytes(&ribbon), &["scan é.JPG", "100000×1", "a side"]);
 }
 
 #[test]
@@ -96,6 +98,29 @@ fn a_file_cut_anywhere_is_refused_or_whole() {
         for _ in 0..40 {
             let cut = decode_bytes(&bytes[..rng.random_range(0..bytes.len())]);
             assert!(cut.ok().is_none_or(|image| image == whole), "{format:?}");
+        }
+    }
+}
+
+#[test]
+fn a_file_that_the_decoder_panics_on_is_named() {
+    let bytes = fs::read(fixture("ramp-tiled-planar.tiff")).unwrap();
+    assert_fails(decode_bytes(&bytes), &["scan é.JPG", "cannot handle"]);
+}
+
+#[test]
+fn a_file_damaged_anywhere_is_read_or_named() {
+    use ImageFormat::*;
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    for format in [Jpeg, Png, Tiff, Bmp, Gif, WebP] {
+        let whole = encode(DynamicImage::from(ramp()).into_rgb8(), format);
+        for _ in 0..100 {
+            let mut bytes = whole.clone();
+            bytes[rng.random_range(0..whole.len())] = rng.random();
+            match decode_bytes(&bytes) {
+                Ok(image) => assert!(!image.is_empty()),
+                refused => assert_fails(refused, &["scan é.JPG"]),
+            }
         }
     }
 }

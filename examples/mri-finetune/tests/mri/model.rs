@@ -59,6 +59,7 @@ fn a_wrong_checkpoint_is_refused_by_the_tensors_name() {
     assert_fails(load(with(name, None)), &["wrong.safetensors", "lacks", name]);
     assert_fails(load(with(name, Some(vec![1.0; 5]))), &["shape", name]);
     assert_fails(load(with(name, Some(vec![f32::NAN; 4]))), &["not finite", name]);
+    assert_fails(load(with(name, Some(vec![-1.0; 4]))), &["negative variance", name]);
     assert_fails(load(with("layer1.2.bn1.bias", Some(vec![0.0]))), &["layer1.2.bn1.bias"]);
     fs::write(&path, "<html>").unwrap();
     assert_fails(load_checkpoint(&path, &Device::flex()), &["not a safetensors file"]);
@@ -73,6 +74,14 @@ fn a_model_in_format_1_loads_and_predicts_as_it_did() {
     let image = GrayImage::from_fn(128, 128, |x, y| [(40 + x / 2 + y / 3) as u8].into());
     let probability = model.probabilities(&[&image.into()]).unwrap()[0][1];
     assert!((probability - 0.45627).abs() < 1e-4, "{probability}");
+}
+
+#[test]
+fn a_model_gives_an_error_where_it_has_no_probability() {
+    let mut model = SavedModel::load(&fixture("model-v1.bpk"), &Device::flex()).unwrap();
+    assert_fails(model.probabilities(&[&GrayImage::new(256, 64).into()]), &["128×128", "crop"]);
+    model.card.preprocessing.deviation = [0.0; 3];
+    assert_fails(model.probabilities(&[&GrayImage::new(128, 128).into()]), &["damaged"]);
 }
 
 #[test]
