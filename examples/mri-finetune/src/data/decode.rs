@@ -1,11 +1,13 @@
 //! Reading an image file, whatever its name says, as upright 8-bit grey or colour.
 
 use std::fs::{self, File};
-use std::io::{Cursor, Read};
-use std::path::Path;
+use std::{io::BufReader, path::Path, sync::Once};
 
 use anyhow::{Context, Result, ensure};
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage, RgbaImage};
+use image::{
+    DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult, RgbImage, RgbaImage,
+};
+use image::{hooks::register_format_detection_hook, metadata::Orientation};
 
 use super::colour;
 use crate::guard::guarded;
@@ -21,7 +23,7 @@ const DARK: u8 = 64;
 /// Image formats that the `image` crate does not know by name.
 const OTHER_EXTENSIONS: [&str; 6] = ["dcm", "heic", "heif", "jp2", "jxl", "nii"];
 
-/// Whether the file is meant to be an image, going by its name or else its first bytes.
+/// Whether the file is meant to be an image, going by its name or else its content.
 pub fn is_image(path: &Path) -> Result<bool> {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     if ImageFormat::from_extension(&extension).is_some()
@@ -29,11 +31,14 @@ pub fn is_image(path: &Path) -> Result<bool> {
     {
         return Ok(true);
     }
-    let mut start = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(16).read_to_end(&mut start))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(image::guess_format(&start).is_ok_and(|format| format.reading_enabled()))
+    let reader = reader(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(match reader.format() {
+        // These signatures are so short that a table may start with one: "BMI,…" or "P1,…".
+        Some(ImageFormat::Bmp | ImageFormat::Ico | ImageFormat::Pnm) => {
+            guarded(|| Ok(reader.into_dimensions()?)).is_ok()
+        }
+        format => format.is_some(),
+    })
 }
 
 /// Decodes a file by its content and applies its EXIF rotation. The result is 8-bit RGB, or 8-bit
@@ -43,13 +48,28 @@ pub fn decode(path: &Path) -> Result<DynamicImage> {
         .with_context(|| format!("cannot read {}", path.display()))
 }
 
+/// A reader that knows the file's format from its first bytes, if they tell.
+fn reader(path: &Path) -> Result<ImageReader<BufReader<File>>> {
+    // The `image` crate decodes BigTIFF, but does not know its signatures.
+    static BIG_TIFF: Once = Once::new();
+    BIG_TIFF.call_once(|| {
+        register_format_detection_hook("tiff".into(), b"II+\0", None);
+        register_format_detection_hook("tiff".into(), b"MM\0+", None);
+    });
+    let mut reader = ImageReader::open(path)?;
+    // Only TGA, which has no signature, goes by its name.
+    if reader.format() != Some(ImageFormat::Tga) {
+        reader.clear_format();
+    }
+    Ok(reader.with_guessed_format()?)
+}
+
 fn read(path: &Path) -> Result<DynamicImage> {
-    let bytes = fs::read(path)?;
-    let format = image::guess_format(&bytes)
-        .ok()
-        .filter(ImageFormat::reading_enabled)
-        .context("it is not a JPEG, PNG, TIFF, BMP, GIF or WebP image")?;
-    let mut decoder = ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;
+    let reader = reader(path)?;
+    let format = reader.format().context(
+        "it is not a JPEG, PNG, TIFF, BMP, GIF, WebP, PNM, TGA, QOI, ICO or farbfeld image",
+    )?;
+    let mut decoder = reader.into_decoder()?;
     let (width, height) = decoder.dimensions();
     ensure!(
         (1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height)))
@@ -57,11 +77,21 @@ fn read(path: &Path) -> Result<DynamicImage> {
         "it has {width}×{height} pixels, and the limit is {} megapixels, or {MAX_SIDE} a side",
         MAX_PIXELS / 1_000_000
     );
-    ensure!(format != ImageFormat::Jpeg || jpeg_is_whole(&bytes), "the JPEG is cut short");
-    let orientation = decoder.orientation()?;
+    ensure!(
+        format != ImageFormat::Jpeg || jpeg_is_whole(&fs::read(path)?),
+        "the JPEG is cut short"
+    );
+    let orientation = orientation(&mut decoder)?;
     let mut image = DynamicImage::from_decoder(decoder)?;
     image.apply_orientation(orientation);
     Ok(image)
+}
+
+/// Many writers start a WebP's or a PNG's EXIF with JPEG's prefix, which the decoders do not skip.
+fn orientation(decoder: &mut impl ImageDecoder) -> ImageResult<Orientation> {
+    let exif = decoder.exif_metadata()?.unwrap_or_default();
+    let prefixed = exif.strip_prefix(b"Exif\0\0").and_then(Orientation::from_exif_chunk);
+    prefixed.map_or_else(|| decoder.orientation(), Ok)
 }
 
 /// The decoder paints the missing part of a truncated JPEG grey and reports no error, so look for

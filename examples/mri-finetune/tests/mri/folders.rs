@@ -43,6 +43,17 @@ fn odd_names_and_clutter_change_nothing() {
 }
 
 #[test]
+fn a_table_that_starts_like_an_image_is_left_out_and_a_tga_is_read() {
+    let workspace = Workspace::new(&["a", "b"], 1);
+    fs::write(workspace.path("data/a/patients.csv"), "P1,63\nP2,48\n").unwrap();
+    fs::write(workspace.path("data/a/weights.csv"), "BMI,age\n23,48\n").unwrap();
+    head(5).save(workspace.path("data/a/5.tga")).unwrap();
+    head(6).save_with_format(workspace.path("data/b/6"), image::ImageFormat::Pnm).unwrap();
+    let dataset = Dataset::read(&workspace.path("data"), &[]).unwrap();
+    assert_eq!((sizes(&dataset), dataset.skipped.len()), (vec![("a", 2), ("b", 2)], 2));
+}
+
+#[test]
 fn the_second_copy_in_kaggles_archive_counts_once() {
     let mut images = vec![("no/1.jpg", 1), ("yes/1.jpg", 2), ("yes/twin.jpg", 2)];
     images.extend([("copy/no/1.jpg", 1), ("copy/yes/1.jpg", 2), ("copy/yes/twin.jpg", 2)]);

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use crate::common::{assert_fails, fixture, head};
 
-/// The picture in the `ramp-*` fixtures, which Pillow wrote.
+/// The picture in the `ramp-*` fixtures, which Pillow and tifffile wrote.
 fn ramp() -> GrayImage {
     GrayImage::from_fn(24, 16, |x, y| [(40 + 4 * x + 6 * y) as u8].into())
 }
@@ -48,6 +48,12 @@ fn every_form_of_one_picture_decodes_alike() {
         ("cmyk jpeg", file("ramp-cmyk.jpg")),
         ("cmyk tiff", file("ramp-cmyk.tiff")),
         ("rotated", file("ramp-rotated.jpg")),
+        ("rotated webp", file("ramp-rotated.webp")),
+        ("bigtiff", file("ramp-big.tiff")),
+        ("pnm", encode(grey.to_rgb8(), ImageFormat::Pnm)),
+        ("qoi", encode(grey.to_rgb8(), ImageFormat::Qoi)),
+        ("ico", encode(grey.to_rgba8(), ImageFormat::Ico)),
+        ("farbfeld", encode(grey.to_rgba16(), ImageFormat::Farbfeld)),
     ] {
         let image = decode_bytes(&bytes).unwrap_or_else(|error| panic!("{name}: {error:#}"));
         assert_eq!(image.dimensions(), (24, 16), "{name}");
@@ -77,6 +83,7 @@ fn a_coloured_mark_does_not_hide_a_dark_drawing() {
 fn a_corrupt_or_oversized_file_is_named() {
     assert_fails(decode_bytes(b""), &["scan é.JPG", "not a JPEG"]);
     assert_fails(decode_bytes(b"<html>404</html>"), &["scan é.JPG", "not a JPEG"]);
+    assert_fails(decode_bytes(b"\0\0\0 ftypavif"), &["scan é.JPG", "Avif", "not supported"]);
     for format in [ImageFormat::Jpeg, ImageFormat::Png] {
         let bytes = encode(head(0), format);
         assert_fails(decode_bytes(&bytes[..bytes.len() / 2]), &["scan é.JPG"]);
@@ -112,7 +119,7 @@ fn a_file_that_the_decoder_panics_on_is_named() {
 fn a_file_damaged_anywhere_is_read_or_named() {
     use ImageFormat::*;
     let mut rng = ChaCha8Rng::seed_from_u64(0);
-    for format in [Jpeg, Png, Tiff, Bmp, Gif, WebP] {
+    for format in [Jpeg, Png, Tiff, Bmp, Gif, WebP, Pnm, Qoi] {
         let whole = encode(DynamicImage::from(ramp()).into_rgb8(), format);
         for _ in 0..100 {
             let mut bytes = whole.clone();
