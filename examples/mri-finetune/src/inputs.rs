@@ -5,7 +5,7 @@ use burn::tensor::Device;
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
 use support::Backend;
 
-use crate::{Args, Backends, Dataset, Split, SplitKind, sources};
+use crate::{Args, Backends, Dataset, Depth, Split, SplitKind, sources};
 
 /// The back ends to run on, in order.
 pub fn devices(choice: Backends) -> Result<Vec<(Backend, Device)>> {
@@ -33,6 +33,9 @@ pub fn dataset(args: &Args) -> Result<Dataset> {
             Dataset::synthetic(args.seed)
         }
     };
+    if let Depth::Bits(bits) = dataset.preprocessing.depth {
+        println!("The 16-bit files hold {bits}-bit values.");
+    }
     if let [first, ..] = &dataset.skipped[..] {
         let (count, first) = (dataset.skipped.len(), first.display());
         println!("Files left out, as not images in a class folder: {count}, such as {first}.");

@@ -18,7 +18,9 @@ mod sources;
 mod train;
 
 pub use args::{Args, Backends};
-pub use data::{Dataset, Preprocessing, Sample, Split, SplitKind, decode, near_copies, phantom};
+pub use data::{
+    Dataset, Depth, Preprocessing, Sample, Split, SplitKind, decode, near_copies, phantom,
+};
 pub use model::{Card, ResNet, SavedModel, Trunk, load_checkpoint};
 pub use predict::{Prediction, predict};
 pub use report::{Confusion, Report, Run, Saved};

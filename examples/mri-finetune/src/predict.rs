@@ -7,7 +7,7 @@ use serde::Serialize;
 use support::Table;
 
 use crate::data::{find_images, load_images};
-use crate::{Args, SavedModel};
+use crate::{Args, Depth, SavedModel};
 
 /// A model's verdict on one image.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -65,7 +65,13 @@ pub fn predict(args: &Args) -> Result<Vec<Prediction>> {
         ensure!(!found.is_empty(), "{} holds no image", path.display());
         files.extend(found);
     }
-    let images = load_images(&files, &model.card.preprocessing)?;
+    let mut preprocessing = model.card.preprocessing.clone();
+    let images = load_images(&files, &mut preprocessing)?;
+    if let (Depth::Unknown, Depth::Bits(bits)) =
+        (model.card.preprocessing.depth, preprocessing.depth)
+    {
+        println!("The model saw no 16-bit file in training. These are read as {bits}-bit values.");
+    }
     let probabilities = model
         .probabilities(&images.iter().collect::<Vec<_>>())
         .with_context(|| format!("cannot predict with {}", path.display()))?;

@@ -3,17 +3,14 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use image::DynamicImage;
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
-use rayon::prelude::*;
-use support::progress;
 
-use super::{Preprocessing, colour, decode, folder::list_classes, near_copies, phantom};
+use super::faults::{list, refuse};
+use super::{Preprocessing, colour, folder::list_classes, load_images, near_copies, phantom};
 
-/// A message names at most this many files.
-const MAX_NAMED: usize = 10;
 /// So many near-copies are believed to be copies, however small their class.
 const FEW_COPIES: usize = 4;
 
@@ -51,7 +48,7 @@ impl Dataset {
             .flat_map(|(label, files)| files.iter().map(move |file| (label, file.clone())))
             .unzip();
         let mut preprocessing = Preprocessing::default();
-        let images = load_images(&paths, &preprocessing)?;
+        let images = load_images(&paths, &mut preprocessing)?;
         let mut rest = &images[..];
         let mut by_class =
             listing.classes.values().filter_map(|files| rest.split_off(..files.len()));
@@ -122,20 +119,6 @@ impl Dataset {
     }
 }
 
-/// Decodes and crops files in parallel. The error names every bad file, not only the first.
-pub fn load_images(paths: &[PathBuf], preprocessing: &Preprocessing) -> Result<Vec<DynamicImage>> {
-    let bar = progress::bar("Reading images", paths.len());
-    let (images, faults): (Vec<_>, Vec<_>) = paths.par_iter().partition_map(|path| {
-        bar.inc(1);
-        match decode(path) {
-            Ok(image) => rayon::iter::Either::Left(preprocessing.crop(&image)),
-            Err(error) => rayon::iter::Either::Right(format!("{error:#}")),
-        }
-    });
-    refuse("remove these files, or save them again as PNG or JPEG", &faults)?;
-    Ok(images)
-}
-
 /// Partitions `rows` by their pixels.
 fn identical(samples: &[Sample], rows: impl IntoIterator<Item = usize>) -> Vec<Vec<usize>> {
     let mut groups = HashMap::<_, Vec<_>>::new();
@@ -160,17 +143,4 @@ fn two_labels(samples: &[Sample], groups: &[Vec<usize>]) -> Vec<String> {
         })
     };
     groups.iter().filter_map(pair).collect()
-}
-
-fn refuse(advice: &str, faults: &[String]) -> Result<()> {
-    list(advice, faults).map_or(Ok(()), |message| Err(anyhow!(message)))
-}
-
-/// The advice and the first few faults, if there are any.
-fn list(advice: &str, faults: &[String]) -> Option<String> {
-    let mut lines = faults[..faults.len().min(MAX_NAMED)].to_vec();
-    if faults.len() > MAX_NAMED {
-        lines.push(format!("and {} more", faults.len() - MAX_NAMED));
-    }
-    (!lines.is_empty()).then(|| format!("{advice}:\n  {}", lines.join("\n  ")))
 }

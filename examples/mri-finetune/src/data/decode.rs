@@ -9,7 +9,7 @@ use image::{
 };
 use image::{hooks::register_format_detection_hook, metadata::Orientation};
 
-use super::colour;
+use super::{Depth, colour, depth::brightest};
 use crate::guard::guarded;
 
 /// Larger images are refused before they are decoded.
@@ -43,9 +43,22 @@ pub fn is_image(path: &Path) -> Result<bool> {
 
 /// Decodes a file by its content and applies its EXIF rotation. The result is 8-bit RGB, or 8-bit
 /// grey if no pixel has a colour. Transparency becomes black, or white behind a dark drawing.
-pub fn decode(path: &Path) -> Result<DynamicImage> {
-    guarded(|| read(path).map(eight_bits))
-        .with_context(|| format!("cannot read {}", path.display()))
+pub fn decode(path: &Path, depth: Depth) -> Result<DynamicImage> {
+    let decode = || {
+        let mut image = read(path)?;
+        depth.stretch(&mut image)?;
+        Ok(eight_bits(image))
+    };
+    guarded(decode).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The brightest value of a file with 16 bits a channel. Other files are not decoded.
+pub fn brightest_if_deep(path: &Path) -> Result<Option<u16>> {
+    guarded(|| {
+        let pixel = reader(path)?.into_decoder()?.color_type();
+        let is_deep = pixel.bytes_per_pixel() == 2 * pixel.channel_count();
+        is_deep.then(|| Ok(brightest(&read(path)?))).transpose()
+    })
 }
 
 /// A reader that knows the file's format from its first bytes, if they tell.
@@ -107,11 +120,9 @@ fn jpeg_is_whole(bytes: &[u8]) -> bool {
     rest.windows(2).any(|marker| marker == [0xff, 0xd9])
 }
 
-fn eight_bits(mut image: DynamicImage) -> DynamicImage {
-    match &mut image {
-        DynamicImage::ImageLuma8(_) => return image,
-        DynamicImage::ImageLuma16(samples) => fill_sixteen_bits(samples),
-        _ => {}
+fn eight_bits(image: DynamicImage) -> DynamicImage {
+    if image.as_luma8().is_some() {
+        return image;
     }
     let pixels = if image.has_alpha() { opaque(&image.into_rgba8()) } else { image.into_rgb8() };
     let is_grey = pixels.pixels().all(|pixel| colour::chroma(pixel) == 0);
@@ -126,14 +137,4 @@ fn opaque(image: &RgbaImage) -> RgbImage {
         let [colour @ .., alpha] = image[(x, y)].0.map(f32::from);
         colour.map(|value| (ground + (value - ground) * alpha / 255.0).round() as u8).into()
     })
-}
-
-/// Scanners and converters store 8-, 12- or 14-bit values in 16-bit files, which would read as black.
-fn fill_sixteen_bits(samples: &mut [u16]) {
-    let brightest = samples.iter().copied().max().unwrap_or(0);
-    if let Some(white) = [0xff, 0xfff, 0x3fff].into_iter().find(|&white| brightest <= white) {
-        for sample in samples {
-            *sample = (u32::from(*sample) * 0xffff / u32::from(white)) as u16;
-        }
-    }
 }

@@ -6,11 +6,15 @@ use burn::tensor::{Device, Tensor, TensorData};
 use image::{DynamicImage, imageops::FilterType};
 use serde::{Deserialize, Serialize};
 
+use super::Depth;
 use super::colour::{chroma, grey};
 
 /// Every setting between an image file and the network. A saved model carries its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Preprocessing {
+    /// The depth of the values in 16-bit files.
+    #[serde(default = "depth_in_format_1")]
+    pub depth: Depth,
     /// The side of the square in which the crop is found.
     pub crop_size: u16,
     /// Pixels whose brightness or chroma is above this are foreground.
@@ -30,10 +34,15 @@ pub struct Preprocessing {
     pub deviation: [f32; 3],
 }
 
+fn depth_in_format_1() -> Depth {
+    Depth::OfEachFile
+}
+
 impl Default for Preprocessing {
     /// A crop to the head, 128 pixels, colour, and ImageNet's statistics.
     fn default() -> Self {
         Self {
+            depth: Depth::Unknown,
             crop_size: 224,
             crop_level: 40,
             crop_share: 0.05,

@@ -14,7 +14,9 @@ use super::{Head, Network, ResNet, Scaler, Top, Trunk};
 use crate::{Preprocessing, guard::guarded};
 
 const VERSION_KEY: &str = "mri-finetune.version";
-const VERSION: &str = "1";
+const VERSION: &str = "2";
+/// Format 1 lacks only [`Preprocessing::depth`].
+const READABLE: [&str; 2] = ["1", VERSION];
 const CARD_KEY: &str = "mri-finetune.card";
 const SHAPE_KEY: &str = "mri-finetune.shape";
 
@@ -95,7 +97,10 @@ impl SavedModel {
         let reader = Reader::from_bytes(bytes.clone()).context(FOREIGN)?;
         let entry = |key: &str| reader.metadata().get(key).context(FOREIGN);
         let version = entry(VERSION_KEY)?;
-        ensure!(version == VERSION, "it has format {version}, and this build reads {VERSION}");
+        ensure!(
+            READABLE.contains(&&version[..]),
+            "it has format {version}, and this build reads up to {VERSION}"
+        );
         let card: Card = serde_json::from_str(entry(CARD_KEY)?).context(FOREIGN)?;
         let Architecture { width, unfrozen } =
             serde_json::from_str(entry(SHAPE_KEY)?).context(FOREIGN)?;
@@ -105,6 +110,7 @@ impl SavedModel {
             (1..=bytes.len().isqrt() / 32).contains(&width)
                 && unfrozen <= Trunk::LAYERS
                 && card.classes.len() > 1
+                && card.preprocessing.depth.is_valid()
                 && sizes.iter().all(|size| (1..=1024).contains(size)),
             FOREIGN
         );

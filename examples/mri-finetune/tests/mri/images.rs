@@ -3,7 +3,7 @@
 use std::fs;
 
 use image::{DynamicImage, GrayImage, ImageBuffer, ImageFormat, Luma, Rgba};
-use mri_finetune::{Preprocessing, decode};
+use mri_finetune::{Depth, Preprocessing, decode};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use crate::common::{assert_fails, fixture, head};
@@ -23,7 +23,7 @@ fn decode_bytes(bytes: &[u8]) -> anyhow::Result<GrayImage> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("scan é.JPG");
     fs::write(&path, bytes).unwrap();
-    decode(&path).map(DynamicImage::into_luma8)
+    decode(&path, Depth::Unknown).map(DynamicImage::into_luma8)
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Tests of the MRI example.
 
 mod common;
+mod depth;
 mod download;
 mod folders;
 mod images;

@@ -5,7 +5,7 @@ use std::fs;
 use burn::prelude::*;
 use burn::store::{ModuleStore, SafetensorsStore, bridge};
 use image::GrayImage;
-use mri_finetune::{Preprocessing, SavedModel, load_checkpoint};
+use mri_finetune::{Depth, Preprocessing, SavedModel, load_checkpoint};
 use serde::Deserialize;
 
 use crate::common::{Tensors, assert_fails, fixture, tiny_resnet, variable, write_safetensors};
@@ -65,15 +65,18 @@ fn a_wrong_checkpoint_is_refused_by_the_tensors_name() {
     assert_fails(load_checkpoint(&path, &Device::flex()), &["not a safetensors file"]);
 }
 
-/// The fixture is a two-channel network that was fine-tuned on generated heads.
+/// The fixtures are one two-channel network that was fine-tuned on generated heads.
 #[test]
-fn a_model_in_format_1_loads_and_predicts_as_it_did() {
-    let model = SavedModel::load(&fixture("model-v1.bpk"), &Device::flex()).unwrap();
-    assert_eq!(model.card.classes, ["no", "yes"]);
-    assert_eq!(model.card.preprocessing, Preprocessing { colour: false, ..Default::default() });
-    let image = GrayImage::from_fn(128, 128, |x, y| [(40 + x / 2 + y / 3) as u8].into());
-    let probability = model.probabilities(&[&image.into()]).unwrap()[0][1];
-    assert!((probability - 0.45627).abs() < 1e-4, "{probability}");
+fn a_model_in_each_format_loads_and_predicts_as_it_did() {
+    for (name, depth) in [("model-v1.bpk", Depth::OfEachFile), ("model-v2.bpk", Depth::Bits(12))] {
+        let model = SavedModel::load(&fixture(name), &Device::flex()).unwrap();
+        assert_eq!(model.card.classes, ["no", "yes"]);
+        let expected = Preprocessing { depth, colour: false, ..Default::default() };
+        assert_eq!(model.card.preprocessing, expected);
+        let image = GrayImage::from_fn(128, 128, |x, y| [(40 + x / 2 + y / 3) as u8].into());
+        let probability = model.probabilities(&[&image.into()]).unwrap()[0][1];
+        assert!((probability - 0.45627).abs() < 1e-4, "{probability}");
+    }
 }
 
 #[test]
@@ -99,6 +102,6 @@ fn a_damaged_foreign_or_newer_model_is_refused() {
     // In CBOR, the key is followed by one byte for the value's length and then by the value.
     let key = b"mri-finetune.version";
     let at = bytes.windows(key.len()).position(|window| window == key).unwrap();
-    bytes[at + key.len() + 1] = b'2';
-    assert_fails(load(&bytes), &["format 2"]);
+    bytes[at + key.len() + 1] = b'3';
+    assert_fails(load(&bytes), &["format 3"]);
 }
