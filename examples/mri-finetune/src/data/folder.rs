@@ -28,31 +28,21 @@ pub struct Listing {
 
 /// Lists `root`, which holds one folder for each class. If `named` has any, those are the classes.
 pub fn list_classes(root: &Path, named: &[String]) -> Result<Listing> {
-    let mut top = Folder::read(root)?;
-    if let [only] = top.folders.values().collect::<Vec<_>>()[..] {
-        let inner = Folder::read(only)?.entered()?;
-        if inner.images.is_empty() && !inner.folders.is_empty() {
-            top =
-                Folder { images: top.images, others: [top.others, inner.others].concat(), ..inner };
-        }
-    }
+    let top = Folder::read(root)?.entered()?;
     let root = &top.path.clone();
     let mut folders = BTreeMap::new();
     for (name, path) in top.folders.iter().filter(|(it, _)| named.is_empty() || named.contains(it))
     {
-        folders.insert(name, Folder::read(path)?);
+        folders.insert(name, (path, Folder::read(path)?.entered()?));
     }
     if let Some(name) = named.iter().find(|name| !folders.contains_key(name)) {
         bail!("{} has no folder {name:?}", root.display());
     }
 
     // Kaggle's archive holds the class folders a second time, inside a sibling.
-    let (copies, classes): (Vec<_>, Vec<_>) = folders.iter().partition(|(name, folder)| {
+    let (copies, classes): (Vec<_>, Vec<_>) = folders.iter().partition(|(name, (_, folder))| {
         let is_sibling = |inner: &String| inner != **name && folders.contains_key(inner);
-        named.is_empty()
-            && folder.images.is_empty()
-            && !folder.folders.is_empty()
-            && folder.folders.keys().all(is_sibling)
+        named.is_empty() && folder.holds_folders && folder.folders.keys().all(is_sibling)
     });
     ensure!(
         classes.len() > 1,
@@ -61,17 +51,17 @@ pub fn list_classes(root: &Path, named: &[String]) -> Result<Listing> {
         classes.len()
     );
     if named.is_empty() {
-        refuse_two_levels(root, classes.iter().map(|(_, folder)| *folder))?;
+        refuse_two_levels(root, classes.iter().map(|(name, (_, folder))| (**name, folder)))?;
     }
 
-    let mut listing =
-        Listing { skipped: [top.images, top.others].concat(), classes: BTreeMap::new() };
-    for (&name, folder) in classes {
-        let files = find_images(&folder.path, &mut listing.skipped)?;
-        for copy in copies.iter().filter_map(|(_, copy)| copy.folders.get(name)) {
+    let mut listing = Listing { skipped: top.files.clone(), classes: BTreeMap::new() };
+    listing.skipped.extend(copies.iter().flat_map(|(_, (_, copy))| copy.files.clone()));
+    for (&name, (folder, _)) in classes {
+        let files = find_images(folder, &mut listing.skipped)?;
+        for copy in copies.iter().filter_map(|(_, (_, copy))| copy.folders.get(name)) {
             for file in find_images(copy, &mut listing.skipped)? {
                 ensure!(
-                    same_bytes(&file, &folder.path.join(file.strip_prefix(copy)?)),
+                    same_bytes(&file, &folder.join(file.strip_prefix(copy)?)),
                     "{} lies in a second folder of the class {name:?}, and is not in the first; move it \
                      there, or name the classes with --classes to leave that folder out",
                     file.display()
@@ -81,7 +71,7 @@ pub fn list_classes(root: &Path, named: &[String]) -> Result<Listing> {
         ensure!(
             !files.is_empty(),
             "the class folder {} holds no image; --classes names the folders to use",
-            folder.path.display()
+            folder.display()
         );
         listing.classes.insert(name.clone(), files);
     }
@@ -102,18 +92,20 @@ pub fn find_images(folder: &Path, skipped: &mut Vec<PathBuf>) -> Result<Vec<Path
 
 /// `train/cat, test/cat, …` and `cat/train, cat/test, …` look alike, and either level may hold the
 /// classes.
-fn refuse_two_levels<'a>(root: &Path, folders: impl Iterator<Item = &'a Folder>) -> Result<()> {
+fn refuse_two_levels<'a>(
+    root: &Path,
+    folders: impl Iterator<Item = (&'a String, &'a Folder)>,
+) -> Result<()> {
     let (mut seen, mut splits) = (BTreeSet::new(), Vec::new());
-    for folder in folders {
-        let own = folder.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    for (name, inner) in folders {
+        let own = name.to_lowercase();
         let is_split =
             own.split(|it: char| !it.is_alphabetic()).any(|it| SPLIT_NAMES.contains(&it));
         splits.extend(is_split.then_some(own));
-        let inner = folder.clone().entered()?;
-        let names: Vec<_> = inner.folders.into_keys().collect();
-        if inner.images.is_empty() && names.len() > 1 && (is_split || !seen.insert(names.clone())) {
+        let names: Vec<_> = inner.folders.keys().collect();
+        if inner.holds_folders && names.len() > 1 && (is_split || !seen.insert(names.clone())) {
             bail!(
-                "it is unclear which folders under {} are the classes, since {} holds only the \
+                "it is unclear which folders under {} are the classes, since {} holds the \
                  subfolders {names:?}; if those are the classes, pass one such folder as --data, \
                  and otherwise name the classes with --classes",
                 root.display(),
@@ -131,41 +123,45 @@ fn refuse_two_levels<'a>(root: &Path, folders: impl Iterator<Item = &'a Folder>)
 }
 
 /// What lies directly in one folder.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Folder {
     path: PathBuf,
     folders: BTreeMap<String, PathBuf>,
-    images: Vec<PathBuf>,
-    others: Vec<PathBuf>,
+    /// All else, with what lay in the folders that only wrapped this one.
+    files: Vec<PathBuf>,
+    /// Whether its content is in subfolders. It may have stray images, fewer than they hold.
+    holds_folders: bool,
 }
 
 impl Folder {
     fn read(path: &Path) -> Result<Self> {
         ensure!(path.is_dir(), "{} is not a folder", path.display());
-        let mut folder = Self { path: path.into(), ..Self::default() };
+        let (mut folder, mut images) = (Self { path: path.into(), ..Self::default() }, 0);
         for entry in walk(path, 1) {
             let path = entry?;
             if path.is_dir() {
                 let name = path.file_name().and_then(OsStr::to_str);
                 let name = name.with_context(|| format!("{path:?} is not named in UTF-8"))?;
                 folder.folders.insert(name.to_owned(), path);
-            } else if path.is_file() && is_image(&path)? {
-                folder.images.push(path);
             } else {
-                folder.others.push(path);
+                images += usize::from(path.is_file() && is_image(&path)?);
+                folder.files.push(path);
             }
         }
+        folder.holds_folders = !folder.folders.is_empty()
+            && (images == 0 || find_images(path, &mut Vec::new())?.len() > 2 * images);
         Ok(folder)
     }
 
-    /// The innermost of any folders that only wrap another, as unpacking an archive leaves them.
+    /// The innermost of any folders that only wrap a folder of folders, as archives do.
     fn entered(self) -> Result<Self> {
-        match self.folders.first_key_value() {
-            Some((_, only)) if self.folders.len() == 1 && self.images.is_empty() => {
-                Self::read(only)?.entered()
+        if let ([only], true) = (&Vec::from_iter(self.folders.values())[..], self.holds_folders) {
+            let inner = Self::read(only)?;
+            if inner.holds_folders {
+                return Self { files: [self.files, inner.files].concat(), ..inner }.entered();
             }
-            _ => Ok(self),
         }
+        Ok(self)
     }
 }
 

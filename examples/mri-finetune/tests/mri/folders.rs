@@ -71,6 +71,21 @@ fn a_folder_around_the_classes_is_entered() {
 }
 
 #[test]
+fn a_stray_image_changes_no_layout_at_any_level() {
+    let classes = [("outer/inner/a/1.png", 1), ("outer/inner/b/1.png", 2)];
+    for stray in ["x.png", "outer/x.png", "outer/inner/x.png"] {
+        let dataset = read(&[&classes[..], &[(stray, 3)]].concat(), &[]).unwrap();
+        assert_eq!((sizes(&dataset), dataset.skipped.len()), (vec![("a", 1), ("b", 1)], 1));
+    }
+    let twice = [("a/1.png", 1), ("b/1.png", 2), ("copy/a/1.png", 1), ("copy/b/1.png", 2)];
+    let dataset = read(&[&twice[..], &[("copy/x.png", 3)]].concat(), &[]).unwrap();
+    assert_eq!((sizes(&dataset), dataset.skipped.len()), (vec![("a", 1), ("b", 1)], 1));
+
+    let years = [("23/a/1.png", 1), ("23/b/1.png", 2), ("24/a/1.png", 3), ("24/b/1.png", 4)];
+    assert_fails(read(&[&years[..], &[("24/x.png", 5)]].concat(), &[]), &["unclear"]);
+}
+
+#[test]
 fn each_fault_names_its_file_or_folder() {
     let good = [("a/1.png", 1), ("b/1.png", 2)];
     assert_fails(read(&good, &["a/bad.jpg", "b/scan.dcm"]), &["bad.jpg", "scan.dcm"]);
