@@ -8,12 +8,18 @@ use sha2::{Digest, Sha256};
 use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig};
 
+use crate::progress;
+
 /// No file that this project needs comes near this size.
 const MAX_BYTES: u64 = 128 << 20;
 /// How long a server may stay silent before a download fails.
 const PATIENCE: Duration = Duration::from_secs(20);
-/// The waits before the second and the third attempt.
-const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+/// The wait before the second attempt. Each later one is twice the last, or what the server asks.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// The attempts at a server that fails, or hangs up.
+const ATTEMPTS: u32 = 3;
+/// How long to wait for a server that says to come back. Hugging Face counts requests over five minutes.
+const LONGEST_WAIT: Duration = Duration::from_secs(6 * 60);
 
 /// A folder of verified downloads.
 pub struct Cache {
@@ -34,6 +40,7 @@ impl Cache {
     pub fn online(folder: impl Into<PathBuf>, patience: Duration) -> Self {
         let config = Agent::config_builder()
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+            .http_status_as_error(false)
             .timeout_resolve(Some(patience))
             .timeout_connect(Some(patience))
             .timeout_per_read(Some(patience))
@@ -73,23 +80,64 @@ impl Cache {
     }
 }
 
-fn fetch(agent: &Agent, url: &str) -> Result<Vec<u8>, ureq::Error> {
-    let attempt =
-        || agent.get(url).call()?.into_body().into_with_config().limit(MAX_BYTES).read_to_vec();
-    for pause in PAUSES {
-        match attempt() {
-            Err(error) if may_pass(&error) => thread::sleep(pause),
-            outcome => return outcome,
-        }
-    }
-    attempt()
+/// A failed attempt.
+struct Failure {
+    error: ureq::Error,
+    /// How soon to come back, if the server says to. It is zero if it does not say when.
+    come_back: Option<Duration>,
 }
 
-/// Whether the server was reached, and was busy or hung up. Being offline must fail at once.
+impl From<ureq::Error> for Failure {
+    fn from(error: ureq::Error) -> Self {
+        Self { error, come_back: None }
+    }
+}
+
+fn fetch(agent: &Agent, url: &str) -> Result<Vec<u8>> {
+    let (mut failures, mut pause, mut waited) = (0, FIRST_PAUSE, Duration::ZERO);
+    loop {
+        let Failure { error, come_back } = match attempt(agent, url) {
+            Ok(bytes) => return Ok(bytes),
+            Err(failure) => failure,
+        };
+        if let Some(asked) = come_back {
+            let wait = asked.max(pause);
+            waited = waited.saturating_add(wait);
+            ensure!(
+                waited <= LONGEST_WAIT,
+                "the server is busy ({error}); try again in {} s",
+                wait.as_secs()
+            );
+            progress::wait(&format!("The server is busy ({error})"), wait);
+        } else {
+            failures += 1;
+            if failures == ATTEMPTS || !may_pass(&error) {
+                return Err(error.into());
+            }
+            thread::sleep(pause);
+        }
+        pause *= 2;
+    }
+}
+
+fn attempt(agent: &Agent, url: &str) -> Result<Vec<u8>, Failure> {
+    let response = agent.get(url).call()?;
+    let status = response.status().as_u16();
+    if status < 400 {
+        return Ok(response.into_body().into_with_config().limit(MAX_BYTES).read_to_vec()?);
+    }
+    let asked = response.headers().get("retry-after");
+    let seconds = asked.and_then(|value| value.to_str().ok()?.parse().ok());
+    let come_back = (status == 429 || asked.is_some() && matches!(status, 403 | 500..))
+        .then(|| Duration::from_secs(seconds.unwrap_or(0)));
+    Err(Failure { error: ureq::Error::StatusCode(status), come_back })
+}
+
+/// Whether the server was reached, and failed or hung up. Being offline must fail at once.
 fn may_pass(error: &ureq::Error) -> bool {
     use ErrorKind::{ConnectionAborted, ConnectionReset, UnexpectedEof};
     match error {
-        ureq::Error::StatusCode(status) => matches!(status, 429 | 500..),
+        ureq::Error::StatusCode(status) => *status >= 500,
         ureq::Error::Io(error) => {
             matches!(error.kind(), ConnectionAborted | ConnectionReset | UnexpectedEof)
         }

@@ -15,6 +15,8 @@ pub enum Reply {
     NotFound,
     /// Answers 503.
     Busy,
+    /// Answers with this status, and this `Retry-After` if there is one.
+    Limited(u16, Option<&'static str>),
     /// Promises more than it sends, and hangs up.
     Truncated,
     /// Promises more than it sends, and waits for the client to hang up.
@@ -60,6 +62,10 @@ fn answer(mut stream: TcpStream, reply: Reply) -> std::io::Result<()> {
         Reply::Redirect(path) => (format!("302 Found\r\nLocation: {path}"), 0, &[][..]),
         Reply::NotFound => ("404 Not Found".to_owned(), 0, &[][..]),
         Reply::Busy => ("503 Service Unavailable".to_owned(), 0, &[][..]),
+        Reply::Limited(status, after) => {
+            let header = after.map(|after| format!("\r\nRetry-After: {after}"));
+            (format!("{status} Not Now{}", header.unwrap_or_default()), 0, &[][..])
+        }
         Reply::Truncated | Reply::Stalled => ("200 OK".to_owned(), 100, &b"part"[..]),
     };
     write!(stream, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n")?;

@@ -1,9 +1,12 @@
 //! Progress bars. They draw only on a terminal, and vanish when dropped.
 
-use std::time::Duration;
+use std::{sync::LazyLock, thread, time::Duration};
 
 pub use indicatif::ProgressBar;
-use indicatif::{ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressFinish, ProgressStyle};
+
+/// Gives each of the bars that show at one time a line of its own.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// A bar for `length` pieces of work.
 pub fn bar(message: impl Into<String>, length: usize) -> ProgressBar {
@@ -17,7 +20,20 @@ pub fn spinner(message: impl Into<String>) -> ProgressBar {
     spinner
 }
 
+/// Sleeps, and shows why and for how long. Without a terminal that is one line on standard error.
+pub fn wait(reason: &str, time: Duration) {
+    let message = format!("{reason}: waiting {:.1} s", time.as_secs_f64());
+    if BARS.is_hidden() {
+        eprintln!("{message}");
+    }
+    let _spinner = spinner(message);
+    thread::sleep(time);
+}
+
 fn styled(bar: ProgressBar, template: &str, message: impl Into<String>) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates are valid");
-    bar.with_style(style).with_message(message.into()).with_finish(ProgressFinish::AndClear)
+    BARS.add(bar)
+        .with_style(style)
+        .with_message(message.into())
+        .with_finish(ProgressFinish::AndClear)
 }

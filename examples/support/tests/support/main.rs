@@ -1,5 +1,7 @@
 //! Tests of the shared plumbing.
 
+mod download;
+
 use std::fs;
 
 use burn::tensor::Tensor;
