@@ -1,5 +1,7 @@
 //! Rate limits and proxies, on loopback servers only.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -81,4 +83,35 @@ fn a_server_that_only_fails_gets_three_attempts() {
     let server = Server::start(|_| Reply::Busy);
     assert!(format!("{:#}", download(&server.url).unwrap_err()).contains("503"));
     assert_eq!(server.requests().len(), 3);
+}
+
+#[test]
+fn a_socks_proxy_in_the_environment_is_used() {
+    if let Ok(url) = env::var("SUPPORT_TEST_URL") {
+        assert_eq!(download(&url).unwrap(), b"proxied");
+    } else {
+        let server = Server::start(|_| Reply::Body(b"direct".into()));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = format!("socks5://{}", listener.local_addr().unwrap());
+        // It grants the connection, and then answers in the server's place.
+        let proxy = thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            let (mut greeting, mut target, mut request) = ([0; 3], [0; 10], Vec::new());
+            stream.read_exact(&mut greeting).unwrap();
+            stream.write_all(&[5, 0]).unwrap();
+            stream.read_exact(&mut target).unwrap();
+            stream.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).unwrap();
+            while !request.ends_with(b"\r\n\r\n") {
+                let mut byte = [0];
+                stream.read_exact(&mut byte).unwrap();
+                request.extend(byte);
+            }
+            stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\nproxied").unwrap();
+            u16::from_be_bytes([target[8], target[9]])
+        });
+        let variables = [("SUPPORT_TEST_URL", &server.url[..]), ("ALL_PROXY", &address)];
+        rerun("download::a_socks_proxy_in_the_environment_is_used", &variables);
+        assert_eq!(format!("http://127.0.0.1:{}", proxy.join().unwrap()), server.url);
+        assert!(server.requests().is_empty());
+    }
 }
