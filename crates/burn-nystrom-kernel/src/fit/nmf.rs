@@ -72,7 +72,12 @@ impl NmfConfig {
             converged,
             history,
         };
-        KernelModel::new(summary, basis, coefficients, report)
+        let model = KernelModel::new(summary, basis, coefficients, report)?;
+        require!(
+            model.report().objective <= (1.0 + 1e-6) * summary.target_squared_norm(),
+            "the fit ended worse than a response of zero: use the default start and normalization"
+        );
+        Ok(model)
     }
 
     fn run(&self, summary: &Summary, normalization: Normalization) -> Result<Outcome> {

@@ -149,6 +149,10 @@ fn fits() {
         (coefficients([[1.0, -1.0, 1.0]].into()), "coefficients must not be negative"),
         (coefficients([[0.0; 3]].into()), "row 0 of the initial coefficients is zero"),
         (coefficients([[1.0, 1.0]].into()), "shape (1, 3)"),
+        (
+            coefficients([[100.0; 3]].into()).with_normalization(Normalization::None),
+            "worse than a response of zero",
+        ),
         (coefficients([[1e200; 3]].into()), "overflowed"),
     ] {
         assert_refused(config.fit(&summary), cause);
