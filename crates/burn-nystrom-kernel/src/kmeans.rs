@@ -114,9 +114,15 @@ impl<'a> Clusters<'a> {
     }
 }
 
-/// `count` of the points, drawn without replacement.
-pub(crate) fn random(points: &Matrix, count: usize, rng: &mut impl Rng) -> Matrix {
-    matrix::select_columns(points, &index::sample(rng, points.ncols(), count).into_vec())
+/// `count` of the points in `subset`, drawn without replacement.
+pub(crate) fn random(
+    points: &Matrix,
+    subset: &[usize],
+    count: usize,
+    rng: &mut impl Rng,
+) -> Matrix {
+    let drawn = index::sample(rng, subset.len(), count).into_iter().map(|at| subset[at]);
+    matrix::select_columns(points, &Vec::from_iter(drawn))
 }
 
 /// The best of `starts` runs from random distinct points, or `None` if there are too few of those.
@@ -131,9 +137,8 @@ pub(crate) fn best_of(
     if distinct.len() < count {
         return None;
     }
-    let distinct = matrix::select_columns(points, &distinct);
     (0..starts)
-        .map(|_| Clusters::new(points, random(&distinct, count, rng)).lloyd(weights))
+        .map(|_| Clusters::new(points, random(points, &distinct, count, rng)).lloyd(weights))
         .min_by(|a, b| a.1.total_cmp(&b.1))
         .map(|(centers, _)| centers)
 }

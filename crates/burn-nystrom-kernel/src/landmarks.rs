@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::require;
 use crate::file::{self, Saved};
 use crate::matrix::{self, Matrix};
-use crate::{Result, kmeans, samples};
+use crate::{Result, kmeans, nearest, samples};
 
 /// How landmarks are chosen from the subsample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub enum LandmarkMethod {
     KMeansPlusPlus,
     /// The best k-means result of five random starts, or random rows if too few are distinct.
     KMeans,
-    /// Rows drawn without replacement.
+    /// Rows drawn without replacement, all different if there are enough of those.
     Random,
 }
 
@@ -54,8 +54,15 @@ impl LandmarksConfig {
                 kmeans::Clusters::plus_plus(&sample, count, &mut rng).lloyd(&weights).0
             }
             LandmarkMethod::KMeans => kmeans::best_of(5, &sample, &weights, count, &mut rng)
-                .unwrap_or_else(|| kmeans::random(&sample, count, &mut rng)),
-            LandmarkMethod::Random => kmeans::random(&sample, count, &mut rng),
+                .unwrap_or_else(|| {
+                    kmeans::random(&sample, &nearest::all(&sample), count, &mut rng)
+                }),
+            LandmarkMethod::Random => {
+                let mut rows = matrix::distinct_columns(&sample);
+                rows.sort_unstable();
+                let rows = if rows.len() < count { nearest::all(&sample) } else { rows };
+                kmeans::random(&sample, &rows, count, &mut rng)
+            }
         };
         Ok(Landmarks { points: points.transpose().to_owned(), chosen_by: Some(self.clone()) })
     }
