@@ -2,7 +2,7 @@
 //!
 //! The measurements are Edgar Anderson's (1935), as published by R. A. Fisher (1936).
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use burn::tensor::{Device, Tensor, TensorData};
 use burn_nystrom_kernel::{LandmarksConfig, NmfConfig, SummaryConfig};
 use clap::Parser;
@@ -38,21 +38,18 @@ fn main() -> Result<()> {
         let summary = SummaryConfig::new().summarize(&landmarks, &inputs, &targets)?;
         let model = NmfConfig::new(SPECIES).fit(&summary)?;
         let score = model.score(&test_inputs, &test_targets)?;
-        Ok((summary, model, score))
+        let accuracy = score.accuracy.context("the species are not one-hot")?;
+        Ok((summary, model, accuracy, score.unsupported))
     };
 
     let config = LandmarksConfig::new(options.landmarks);
-    let (summary, model, score) = classify(config.clone())?;
+    let (summary, model, accuracy, unsupported) = classify(config.clone())?;
     println!("{summary}\n{}", model.report());
-    println!(
-        "Test accuracy {:.2} on {} flowers, {} without support",
-        score.accuracy,
-        test_inputs.dims()[0],
-        score.unsupported
-    );
+    let flowers = test_inputs.dims()[0];
+    println!("Test accuracy {accuracy:.2} on {flowers} flowers, {unsupported} without support");
 
     let mut accuracies = (0..SEEDS)
-        .map(|seed| Ok(classify(config.clone().with_seed(seed))?.2.accuracy))
+        .map(|seed| Ok(classify(config.clone().with_seed(seed))?.2))
         .collect::<Result<Vec<_>>>()?;
     accuracies.sort_by(f64::total_cmp);
     let (lowest, highest) = (accuracies[0], accuracies[accuracies.len() - 1]);
