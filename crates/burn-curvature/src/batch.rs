@@ -27,8 +27,8 @@ pub trait Batch: Clone {
     /// A copy with every field passed through `mapper`, always in the same order.
     fn map(&self, mapper: &mut BatchMapper) -> Self;
 
-    /// The batch's weight in a [`Stream`](crate::Stream): the leading dimension of its first tensor, or 1
-    /// if it has none.
+    /// The leading dimension of the first tensor, or 1 if there is none. Give another number to set
+    /// the batch's weight in a [`Stream`](crate::Stream) yourself.
     fn rows(&self) -> usize {
         tensors(self).first().map_or(1, |tensor| tensor.shape()[0])
     }

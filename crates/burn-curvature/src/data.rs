@@ -1,6 +1,8 @@
 //! What a loss is evaluated on: one batch, or a stream of them.
 
-use crate::{Batch, Error, Result};
+use crate::{Batch, Error, Result, batch};
+use burn::backend::TensorMetadata;
+use std::cmp::Reverse;
 use std::fmt::Display;
 
 /// The data of an [`Objective`](crate::Objective): any [`Batch`], or a [`Stream`] of them.
@@ -37,8 +39,8 @@ impl<B: Batch> Data for B {
 /// `Stream(|| loader.iter())` for one of Burn's data loaders.
 ///
 /// A pass yields batches, or `Result`s of them whose errors become [`Error::Stream`]. The objective
-/// is the mean of the batches' losses, weighted by [`Batch::rows`]. One batch is alive at a time.
-/// Every pass must yield the same rows, and with dropout or batch normalisation in the same order.
+/// is the mean of the batches' losses, weighted by their rows. A tensor that is as long in every
+/// batch, while others are not, holds no rows. One batch is alive at a time.
 #[derive(Clone, Copy, Debug)]
 pub struct Stream<F>(pub F);
 
@@ -57,6 +59,46 @@ where
 
 fn has_rows(batch: &Result<impl Batch>) -> bool {
     !matches!(batch, Ok(batch) if batch.rows() == 0)
+}
+
+/// Which of a batch's tensors tells its rows.
+#[derive(Clone, Copy)]
+pub(crate) struct RowCount(usize);
+
+impl RowCount {
+    /// Returns the first batch too. If its tensors differ in length, this passes over a stream.
+    pub fn find<D: Data>(data: &D) -> Result<(D::Batch, Self)> {
+        let first = || data.batches().next().ok_or(Error::NoData)?;
+        let batch = first()?;
+        let mut columns: Vec<Vec<usize>> = lengths(&batch).into_iter().map(|it| vec![it]).collect();
+        if D::RESIDENT || columns.iter().all(|column| *column == columns[0]) {
+            return Ok((batch, Self::most_common(&columns)));
+        }
+        drop(batch);
+        for batch in data.batches() {
+            columns.iter_mut().zip(lengths(&batch?)).for_each(|(column, it)| column.push(it));
+        }
+        Ok((first()?, Self::most_common(&columns)))
+    }
+
+    /// Given each tensor's lengths in all batches: one that varies, and that most others agree with.
+    fn most_common(columns: &[Vec<usize>]) -> Self {
+        let rank = |&(index, column): &(usize, &Vec<usize>)| {
+            let varies = column.iter().any(|length| *length != column[0]);
+            (varies, columns.iter().filter(|other| *other == column).count(), Reverse(index))
+        };
+        Self(columns.iter().enumerate().max_by_key(rank).map_or(0, |(index, _)| index))
+    }
+
+    /// A batch with its own idea of [`Batch::rows`] has the last word.
+    pub fn of(self, batch: &impl Batch) -> usize {
+        let (lengths, rows) = (lengths(batch), batch.rows());
+        lengths.get(self.0).copied().filter(|_| rows == lengths[0]).unwrap_or(rows)
+    }
+}
+
+fn lengths(batch: &impl Batch) -> Vec<usize> {
+    batch::tensors(batch).iter().map(|tensor| tensor.shape()[0]).collect()
 }
 
 /// What a [`Stream`] may yield.

@@ -93,6 +93,20 @@ pub enum Error {
         message: String,
     },
 
+    /// The loss did something else when it was called again with the same arguments.
+    #[error(
+        "the loss changed between two calls with the same model and batch; take counters, schedules \
+         and random numbers out of it"
+    )]
+    LossChanges,
+
+    /// The Gauss-Newton matrix was asked of a loss that does not show where its network ends.
+    #[error(
+        "cannot tell where the network ends and the criterion begins; pass the network's output, or \
+         the residual, through `model_output` inside the loss"
+    )]
+    UnmarkedNetwork,
+
     /// Differences were asked for the Gauss-Newton matrix.
     #[error("differences of the gradient give the Hessian only; choose `Matrix::Hessian`")]
     GaussNewtonByDifferences,

@@ -1,21 +1,31 @@
 //! Listing and replacing a module's tensors and training flags, whatever their rank and kind.
+//!
+//! burn-nystrom shares this module. It is no public API.
+#![allow(missing_docs, reason = "hidden, and the names say it")]
 
-use crate::raw::Raw;
+use crate::raw::{self, Raw};
 use burn::module::{Flag, Module, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::tensor::{Bool, Int, Tensor};
 
 /// A parameter or a running statistic, as stored: a LoRA layer has three.
-pub(crate) struct Field {
+pub struct Field {
     pub id: ParamId,
     pub path: String,
     pub tensor: Raw,
 }
 
+impl Field {
+    pub fn is_trainable(&self) -> bool {
+        raw::is_trainable(&self.tensor)
+    }
+}
+
 /// Everything that a module shows to a visitor, in visiting order.
 #[derive(Default)]
-pub(crate) struct Fields {
+pub struct Fields {
     pub tensors: Vec<Field>,
     pub flags: Vec<bool>,
+    pub flag_paths: Vec<String>,
     path: Vec<String>,
 }
 
@@ -54,6 +64,7 @@ impl ModuleVisitor for Fields {
 
     fn visit_flag(&mut self, flag: &Param<Flag>) {
         self.flags.push(flag.is_enabled());
+        self.flag_paths.push(self.path.join("."));
     }
 }
 
@@ -97,7 +108,7 @@ pub(crate) fn replace_tensors<M: Module>(
 }
 
 /// Sets the training flags, given in the order of [`Fields::flags`].
-pub(crate) fn with_flags<M: Module>(module: M, flags: &[bool]) -> M {
+pub fn with_flags<M: Module>(module: M, flags: &[bool]) -> M {
     struct Mapper<'a>(std::slice::Iter<'a, bool>);
 
     impl ModuleMapper for Mapper<'_> {
@@ -110,6 +121,6 @@ pub(crate) fn with_flags<M: Module>(module: M, flags: &[bool]) -> M {
 }
 
 /// A trainable copy with running statistics of its own, and without gradient checkpointing.
-pub(crate) fn independent_copy<M: Module>(module: &M, flags: &[bool]) -> M {
+pub fn independent_copy<M: Module>(module: &M, flags: &[bool]) -> M {
     with_flags(module.valid().train(), flags)
 }

@@ -15,7 +15,8 @@ mod batch;
 mod data;
 mod derivatives;
 mod error;
-mod fields;
+#[doc(hidden)]
+pub mod fields;
 mod graph;
 mod lower;
 mod memory;

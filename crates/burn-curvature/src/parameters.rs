@@ -131,7 +131,8 @@ impl Parameters {
     ///
     /// # Panics
     ///
-    /// If `weights` is not of length [`dim`](Self::dim).
+    /// If `weights` is not of length [`dim`](Self::dim), or the model does not train one of these
+    /// parameters, as after `valid()`.
     pub fn write<M: Module>(&self, model: M, weights: Tensor<1>) -> M {
         assert_eq!(weights.dims(), [self.dim()], "the weights do not fit this layout");
         let weights = weights.without_autodiff().into_dispatch();
@@ -139,7 +140,12 @@ impl Parameters {
             let slot = &self.slots[position];
             Some(slot.extract(&weights, slot.dtype))
         };
-        model.map(&mut Writer { layout: self, part, written: HashMap::new() })
+        let mut writer = Writer { layout: self, part, written: HashMap::new() };
+        let model = model.map(&mut writer);
+        if let Some(slot) = self.slots.iter().find(|slot| !writer.written.contains_key(&slot.id)) {
+            panic!("the model has no trainable `{}` with this layout's id", slot.path);
+        }
+        model
     }
 
     /// As [`write`](Self::write), from a matrix for each slot. `None` leaves a parameter as it is.

@@ -5,7 +5,7 @@ use burn::backend::{
     AutodiffBackend, Backend, Dispatch, DispatchAutodiffContext, DispatchTensor, Scalar,
     TensorMetadata,
 };
-use burn::tensor::{DType, Device, IndexingUpdateOp, Shape, Slice, TensorData};
+use burn::tensor::{DType, Device, IndexingUpdateOp, Shape, Slice, Tensor, TensorData};
 use std::ops::Range;
 
 /// A float, integer or boolean tensor of any rank, on any back end.
@@ -91,6 +91,13 @@ pub(crate) fn to_device(tensor: Raw, device: &Device) -> Raw {
 pub(crate) fn from_data(data: TensorData, device: &Device) -> Raw {
     let device = device.as_dispatch();
     by_kind!(data.dtype(), float_from_data | int_from_data | bool_from_data(data, device))
+}
+
+/// The elements as floats, in one row. Waits for the device.
+pub(crate) fn values(tensor: Raw) -> TensorData {
+    let dtype = if tensor.dtype().is_float() { tensor.dtype() } else { DType::F32 };
+    let length = tensor.shape().num_elements();
+    Tensor::<1>::from_dispatch(reshape(cast(tensor, dtype), &[length])).into_data()
 }
 
 pub(crate) fn full(value: Scalar, shape: &[usize], dtype: DType, device: &Device) -> Raw {

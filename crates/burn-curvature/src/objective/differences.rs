@@ -3,7 +3,7 @@
 use super::factory::Factory;
 use super::{Cost, Evaluation, Sample, Term};
 use crate::fields::{self, Fields};
-use crate::raw::{self, Raw};
+use crate::raw;
 use crate::{Batch, Error, Operator, Result, batch};
 use burn::backend::TensorMetadata;
 use burn::module::Module;
@@ -64,7 +64,7 @@ impl<M: Module, B: Batch> Term for Differences<'_, M, B> {
 
     /// There is no graph to count, so this takes each weight to meet each row once.
     fn cost(&self) -> Cost {
-        let (rows, dim) = (self.batch.rows(), self.factory.parameters.dim() as f64);
+        let (rows, dim) = (self.factory.row_count.of(&self.batch), self.factory.parameters.dim() as f64);
         let data =
             batch::tensors(&self.batch).iter().map(|x| raw::elements(&raw::dims(x))).sum::<usize>();
         let elements = 2.0 * (data as f64 + dim);
@@ -83,10 +83,7 @@ impl<M: Module, B: Batch> Term for Differences<'_, M, B> {
             let others =
                 tensors.filter(|field| self.factory.parameters.position(field.id).is_none());
             let floats = others.filter(|field| field.tensor.dtype().is_float());
-            let flat = |tensor: Raw| raw::reshape(tensor.clone(), &[tensor.shape().num_elements()]);
-            floats
-                .map(|field| Tensor::<1>::from_dispatch(flat(field.tensor)).into_data())
-                .collect::<Vec<_>>()
+            floats.map(|field| raw::values(field.tensor)).collect::<Vec<_>>()
         };
         let before = state(&model);
         self.loss(&model);

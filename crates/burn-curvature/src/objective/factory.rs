@@ -5,13 +5,14 @@ use super::differences::Differences;
 use super::exact::Exact;
 use super::program::Program;
 use super::{Matrix, Method, ObjectiveConfig, Term};
+use crate::data::RowCount;
 use crate::raw::Raw;
 use crate::record::Subject;
 use crate::run::Machine;
-use crate::{Batch, Parameters, Result, batch};
+use crate::{Batch, Error, Parameters, Result, batch};
 use burn::module::Module;
 use burn::tensor::Tensor;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -26,7 +27,10 @@ pub(super) struct Factory<'a, M, B> {
     pub loss: Box<Loss<'a, M, B>>,
     pub parameters: Arc<Parameters>,
     pub config: ObjectiveConfig,
+    pub row_count: RowCount,
     pub cache: LossCache,
+    /// Whether the next recording is made twice, to see that the loss is one function.
+    pub is_unchecked: Cell<bool>,
     /// Within one objective the loss stays the same, so a known form needs no new recording.
     pub by_form: RefCell<HashMap<u64, Compiled>>,
 }
@@ -49,7 +53,7 @@ impl<'a, M: Module + 'a, B: Batch + 'a> Factory<'a, M, B> {
             self.parameters.clone(),
             self.config.memory_budget,
             &batch::tensors(batch),
-            batch.rows(),
+            self.row_count.of(batch),
             (self.config.seed, position),
         )))
     }
@@ -62,10 +66,13 @@ impl<'a, M: Module + 'a, B: Batch + 'a> Factory<'a, M, B> {
         let (model, parameters) = (&self.model, &*self.parameters);
         let record =
             |matrix| Subject { model, batch, loss: &*self.loss, parameters, matrix }.record();
-        let (rows, device) = (batch.rows(), parameters.device());
+        let (rows, device) = (self.row_count.of(batch), parameters.device());
         let plan = |recording| Program::new(recording, rows, Machine::new(device.clone()));
 
         let traced = record(self.config.matrix)?;
+        if self.is_unchecked.take() && !traced.is_repeated_by(&record(self.config.matrix)?) {
+            return Err(Error::LossChanges);
+        }
         let key = Key { fingerprint: traced.fingerprint(), rows, device: device.clone() };
         let program = self.cache.find_or_compile(key, || {
             let recording = traced.lower(parameters)?;

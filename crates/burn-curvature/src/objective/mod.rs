@@ -14,6 +14,7 @@ pub use cache::LossCache;
 pub use config::{Matrix, Method, ObjectiveConfig};
 pub use curvature::Curvature;
 
+use crate::data::RowCount;
 use crate::{Batch, Data, Error, Parameters, Result};
 use burn::module::Module;
 use burn::tensor::Tensor;
@@ -26,14 +27,15 @@ use terms::{Passes, Pending, Sample, Term};
 
 /// A model's loss on some data, as a function of its trainable parameters in one flat vector.
 ///
-/// The loss is recorded once and from then on runs as a simplified graph, so it must compute the
-/// same function of its two arguments on every call. Random numbers that it draws are fixed by the
+/// The loss is recorded and from then on runs as a simplified graph. One that changes from call to
+/// call is refused. Random tensors that it draws are fixed by the
 /// seed: all values, gradients and products belong to one function. The model is never altered.
 pub struct Objective<'a> {
     parameters: Arc<Parameters>,
     weights: Tensor<1>,
     terms: Terms<'a>,
     is_random: bool,
+    row_count: RowCount,
 }
 
 enum Terms<'a> {
@@ -76,13 +78,24 @@ impl ObjectiveConfig {
         data: &'a D,
         loss: impl Fn(&M, D::Batch) -> Tensor<1> + 'a,
     ) -> Result<Objective<'a>> {
-        self.init_cached(&LossCache::default(), model, data, loss)
+        self.build(None, model, data, loss)
     }
 
     /// As [`init`](Self::init), but quicker where `cache` has seen a loss with the same operations.
+    /// The loss is called once, and may differ from call to call.
     pub fn init_cached<'a, M: Module + 'a, D: Data>(
         &self,
         cache: &LossCache,
+        model: &M,
+        data: &'a D,
+        loss: impl Fn(&M, D::Batch) -> Tensor<1> + 'a,
+    ) -> Result<Objective<'a>> {
+        self.build(Some(cache), model, data, loss)
+    }
+
+    fn build<'a, M: Module + 'a, D: Data>(
+        &self,
+        cache: Option<&LossCache>,
         model: &M,
         data: &'a D,
         loss: impl Fn(&M, D::Batch) -> Tensor<1> + 'a,
@@ -91,15 +104,17 @@ impl ObjectiveConfig {
             return Err(Error::GaussNewtonByDifferences);
         }
         let parameters = Arc::new(Parameters::of(model, &self.group)?);
+        let (batch, row_count) = RowCount::find(data)?;
         let factory = Rc::new(Factory {
             model: model.clone(),
             loss: Box::new(loss),
             parameters: parameters.clone(),
             config: self.clone(),
-            cache: cache.clone(),
+            row_count,
+            is_unchecked: cache.is_none().into(),
+            cache: cache.cloned().unwrap_or_default(),
             by_form: Default::default(),
         });
-        let batch = data.batches().next().ok_or(Error::NoData)??;
         if self.method == Method::Differences {
             Differences::new(factory.clone(), &batch).check()?;
         }
@@ -113,14 +128,14 @@ impl ObjectiveConfig {
                 Box::new(data.batches().enumerate().map(
                     move |(position, batch)| -> Result<Pending<'a>> {
                         let (factory, batch) = (factory.clone(), batch?);
-                        Ok((batch.rows(), Box::new(move || factory.term(&batch, position))))
+                        Ok((row_count.of(&batch), Box::new(move || factory.term(&batch, position))))
                     },
                 ))
             }));
             let updates_statistics = first.updates_statistics();
             Terms::Streamed { passes, first: first.cost(), updates_statistics }
         };
-        Ok(Objective { weights: parameters.read(model), parameters, terms, is_random })
+        Ok(Objective { weights: parameters.read(model), parameters, terms, is_random, row_count })
     }
 }
 
@@ -214,6 +229,11 @@ impl<'a> Objective<'a> {
     /// Whether the loss depends on random numbers, such as dropout masks. The seed has fixed them.
     pub fn is_random(&self) -> bool {
         self.is_random
+    }
+
+    /// The weight of one of the data's batches in the mean.
+    pub fn rows_of(&self, batch: &impl Batch) -> usize {
+        self.row_count.of(batch)
     }
 
     fn linearize(&self, weights: &Tensor<1>, sample: Option<Sample>) -> Result<Curvature<'_>> {

@@ -48,7 +48,7 @@ impl Passes<'_> {
         let mut means = [(); N].map(|()| Mean::default());
         for (position, next) in self.0().enumerate() {
             let (rows, term) = next?;
-            if chosen.is_none_or(|chosen| chosen.binary_search(&position).is_ok()) {
+            if rows > 0 && chosen.is_none_or(|chosen| chosen.binary_search(&position).is_ok()) {
                 let values = compute(&*term()?)?;
                 means.iter_mut().zip(values).for_each(|(mean, value)| mean.add(value, rows));
             }

@@ -74,6 +74,19 @@ impl Traced {
         Fingerprint(trace, outputs)
     }
 
+    /// Whether `other` did the same, also with the same tensors made from data.
+    pub fn is_repeated_by(&self, other: &Self) -> bool {
+        let data = |traced: &Self, source: &Source| {
+            let Source::Constant(index) = source else { unreachable!("data is constant") };
+            raw::values(traced.constants[*index].clone())
+        };
+        let mut sources = self.trace.made_from_data.iter().map(|(_, source)| source);
+        // One with a NaN among its coefficients is not even equal to itself.
+        (self.fingerprint() == other.fingerprint()
+            && sources.all(|it| data(self, it).as_bytes() == data(other, it).as_bytes()))
+            || self.fingerprint() != self.fingerprint()
+    }
+
     pub fn lower(&self, parameters: &Parameters) -> Result<Recording> {
         let Self { trace, outputs, .. } = self;
         let unmarked = trace.is_split() && !trace.is_marked();

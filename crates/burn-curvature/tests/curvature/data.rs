@@ -163,3 +163,21 @@ fn a_sample_of_rows_estimates_the_curvature() {
         assert!(matches!(product(0.0), Err(Error::OutOfRange { .. })));
     }
 }
+
+#[test]
+fn a_tensor_without_rows_does_not_weigh_its_batch_wherever_it_stands() {
+    use burn::module::Param;
+    use burn::tensor::Tensor;
+
+    let device = crate::oracle::device();
+    let values = |length, seed| crate::oracle::random([length], seed, &device);
+    let (bias, parts) = (Param::from_tensor(values(1, 0)), [values(30, 1), values(2, 2) + 5.0]);
+    let loss = |bias: &Param<Tensor<1>>, targets: Tensor<1>| (targets - bias.val()).square().mean();
+    let expected = crate::oracle::host(loss(&bias, Tensor::cat(parts.to_vec(), 0)))[0];
+    // Two such tensors outnumber the rows' one, and one has as many elements as a batch has rows.
+    let stream = Stream(|| parts.clone().map(|it| (values(2, 3), values(2, 4), it)));
+    let objective = Objective::new(&bias, &stream, |bias, (_, _, it)| loss(bias, it)).unwrap();
+    let found = crate::oracle::host(objective.evaluate(&objective.weights()).unwrap().loss)[0];
+    assert!((found / expected - 1.0).abs() < 1e-12, "{found} against {expected}");
+    assert_eq!(objective.cost().unwrap().rows, 32);
+}

@@ -215,3 +215,16 @@ fn a_fixed_layer_in_training_on_a_moved_batch_is_refused_too() {
     let batch = (labelled([6, 4], &device()), dropout);
     assert_eq!(Objective::new(&model, &batch, loss).unwrap_err(), Error::MovesTensor);
 }
+
+#[test]
+fn a_loss_that_changes_from_call_to_call_is_refused() {
+    let calls = std::cell::Cell::new(1.0);
+    let count = || calls.replace(calls.get() + 1.0);
+    let losses: [Loss; 2] = [&|model, batch| model.loss(batch) * count(), &|model, (x, y)| {
+        let noise = Tensor::<2>::from_data([[count()]], (&x.device(), x.dtype()));
+        model.loss((x + noise, y))
+    }];
+    for loss in losses {
+        assert_eq!(refusal(ObjectiveConfig::new(), loss), Error::LossChanges);
+    }
+}
