@@ -63,6 +63,20 @@ pub enum Error {
     #[error("{0} is not finite; check the data and the loss for NaN, overflow or division by zero")]
     NotFinite(&'static str),
 
+    /// A full-batch loss draws random numbers, so there is no one function to minimize.
+    #[error(
+        "the loss draws random numbers, and a full-batch method would fit one draw; draw them once \
+         and pass them in the batch, or train on mini-batches"
+    )]
+    RandomLoss,
+
+    /// Two passes over a stream gave different functions.
+    #[error(
+        "the stream's loader gives another loss on each pass; it must yield the same rows each time, \
+         without augmentation, and in the same batches if the model has BatchNorm: do not shuffle it"
+    )]
+    DataChanges,
+
     /// A mini-batch step had no batch on which to measure curvature.
     #[error(
         "the Nyström optimizer has no source of curvature: compute each loss with its \

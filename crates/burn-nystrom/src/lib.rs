@@ -12,6 +12,7 @@ mod block;
 mod damping;
 mod error;
 mod layer;
+mod matrix;
 mod minibatch;
 mod minimize;
 mod saved;

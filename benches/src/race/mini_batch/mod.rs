@@ -41,7 +41,8 @@ impl MiniBatchRace {
         let lengths = Lengths(self.steps.unwrap_or(steps));
         let name = format!("{workload}, {} steps", lengths.0);
         let mut track = Track::new(&name, problem, batch);
-        let mut search = Search { track: &mut track, lengths };
+        let is_thorough = workload.is_noiseless();
+        let mut search = Search { track: &mut track, lengths, is_thorough };
         let stored = self.tuned.iter().find(|report| report.problem == name);
         let pacemaker = match stored.and_then(|report| report.pacemaker) {
             Some(pacemaker) => pacemaker,
@@ -81,7 +82,7 @@ impl MiniBatchRace {
             true => {
                 let stored = stored.map_or(&[][..], |report| &report.equal_time);
                 equal_time::stints(
-                    Search { track: &mut track, lengths },
+                    Search { track: &mut track, lengths, is_thorough },
                     pacemaker,
                     &field,
                     stored,

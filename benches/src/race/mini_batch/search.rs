@@ -31,10 +31,13 @@ impl Lengths {
     }
 }
 
-/// Settings are compared on the first seed. Whether a length is enough rests on all three.
+/// Whether a length is enough rests on all three seeds.
 pub(super) struct Search<'a, 'b> {
     pub track: &'a mut Track<'b>,
     pub lengths: Lengths,
+    /// Whether settings are compared on all seeds too, and not on the first. Without noise, two
+    /// seeds' losses may differ severalfold.
+    pub is_thorough: bool,
 }
 
 impl Search<'_, '_> {
@@ -117,7 +120,11 @@ impl Search<'_, '_> {
     }
 
     fn trial(&mut self, schedule: Schedule) -> Result<(Schedule, f64)> {
-        Ok((schedule, self.track.run(schedule, SEEDS[0])?.verdict.loss))
+        let finish = match self.is_thorough {
+            true => self.track.median(schedule)?,
+            false => self.track.run(schedule, SEEDS[0])?,
+        };
+        Ok((schedule, finish.verdict.loss))
     }
 
     fn at(&self, schedule: Schedule, place: i32) -> Schedule {

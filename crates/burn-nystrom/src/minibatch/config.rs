@@ -75,7 +75,8 @@ pub struct NystromConfig {
     /// The curvature matrix that is sketched. Far from a minimum a network's Hessian has much
     /// negative curvature, which makes its sketch the less useful one.
     pub matrix: Matrix,
-    /// How products with it are computed. Differences give the Hessian, whatever `matrix` says.
+    /// How products with it are computed. Differences give the Hessian, whatever `matrix` says, and so
+    /// does a loss that does not show [where its network ends](crate::model_output).
     pub method: Method,
     /// Whether it is an error if the curvature cannot be measured. Otherwise training goes on
     /// without it, and says so once. NSGD always needs it.

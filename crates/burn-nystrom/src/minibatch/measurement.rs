@@ -6,11 +6,12 @@
 use burn::module::{Module, ParamGroup};
 use burn::tensor::Tensor;
 use burn_curvature::algebra::{self, Mean};
-use burn_curvature::{Batch, LossCache, Matrix, Method, ObjectiveConfig};
+use burn_curvature::{Batch, LossCache, Matrix, ObjectiveConfig};
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
 
 use super::config::NystromConfig;
 use super::inventory::Inventory;
+use crate::matrix::or_hessian;
 use crate::sketch::Vectors;
 use crate::{Error, Result, SketchSize};
 
@@ -70,10 +71,9 @@ impl Measurement {
         }
         let mut random = ChaCha8Rng::seed_from_u64(config.seed);
         random.set_stream(steps as u64);
-        let is_exact = config.method == Method::Exact;
         let ids = parameters.slots().iter().map(|slot| slot.id).collect();
         let objective = ObjectiveConfig::new()
-            .with_matrix(if is_exact { config.matrix } else { Matrix::Hessian })
+            .with_matrix(config.matrix)
             .with_method(config.method)
             .with_group(ParamGroup::from_ids(ids))
             .with_seed(random.next_u64());
@@ -97,6 +97,11 @@ impl Measurement {
         self.vectors.count()
     }
 
+    /// The matrix of the products so far.
+    pub fn matrix(&self) -> Matrix {
+        self.objective.matrix
+    }
+
     /// Takes in one batch, on its own device. Each counts the same, as it does in the gradient.
     pub fn add<M: Module, B: Batch>(
         &mut self,
@@ -107,8 +112,10 @@ impl Measurement {
     ) -> Result<()> {
         let mut config = self.objective.clone();
         config.memory_budget = config.memory_budget.min(self.room.unwrap_or(usize::MAX) / 2);
-        let objective = config.init_cached(cache, model, batch, loss)?;
-        self.objective.seed = config.seed.wrapping_add(1);
+        let (objective, matrix) =
+            or_hessian(config, |it| it.init_cached(cache, model, batch, loss))?;
+        (self.objective.matrix, self.objective.seed) =
+            (matrix, self.objective.seed.wrapping_add(1));
         let weights = objective.weights();
         if let Some(room) = self.room {
             let needed = objective.cost()?.varying as usize * weights.dtype().size();

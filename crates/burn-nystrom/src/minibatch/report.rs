@@ -1,7 +1,7 @@
 //! What a step did.
 
 use burn::tensor::Tensor;
-use burn_curvature::algebra;
+use burn_curvature::{Matrix, algebra};
 
 use crate::Result;
 
@@ -30,6 +30,8 @@ pub struct StepReport {
     /// The curvature products that the step took, counting each vector on each batch. It is 0
     /// between sketches; a sketch also linearises the loss once on each batch.
     pub products: usize,
+    /// The matrix of those products: the Hessian if the Gauss-Newton matrix could not be had.
+    pub matrix: Option<Matrix>,
 }
 
 /// A report whose step length is still on the device, where it costs nothing unless asked for.

@@ -59,6 +59,7 @@ fn run<B: Resident>(
         gradients.into_iter().map(|it| Some(clip(config.grad_clipping.as_ref(), it?))).collect()
     };
     let size = measurement.iter().flatten().map(Measurement::size).sum::<usize>();
+    let matrix = measurement.iter().flatten().map(Measurement::matrix).next();
     let finish = |measurement: Measurement| {
         measurement.finish(config, inventory, [gradients.clone(), clipped(gradients.clone())])
     };
@@ -84,11 +85,18 @@ fn run<B: Resident>(
 
     let mut powers = Vec::new();
     let descend = |(position, (weights, step)): (usize, (Option<Tensor<2>>, Option<B>))| {
-        let (weights, step) = (B::from_tensor(weights?), step?);
+        let (weights, step) = (weights?, step?);
         let power = step.mean_square();
         powers.push(power.clone());
+        if config.decoupled_weight_decay == 0.0 {
+            // The model still holds the weights, so a block of them would be a copy.
+            return Some(weights - step.into_tensor(&inventory.zero));
+        }
         let rule = context.rule(position, rates[position] * proposal.rate_factor);
-        Some(rule.descend(weights, &step, |step| step, power.finiteness()).into_tensor(rule.zero))
+        Some(
+            rule.descend(B::from_tensor(weights), &step, |step| step, power.finiteness())
+                .into_tensor(rule.zero),
+        )
     };
     let weights = weights.into_iter().zip(proposal.steps).enumerate().map(descend).collect();
     let report = StepReport {
@@ -102,6 +110,7 @@ fn run<B: Resident>(
         step_length: f64::NAN,
         gradients: batches,
         products: size * batches,
+        matrix,
     };
     Ok((weights, PendingReport { report, powers: B::gather(powers, &inventory.zero), counts }))
 }

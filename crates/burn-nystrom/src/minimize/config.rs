@@ -4,7 +4,8 @@ use burn::config::Config;
 use burn::module::ParamGroup;
 use burn_curvature::{Matrix, Method, ObjectiveConfig};
 
-use super::{Direction, Minimizer, Search};
+use super::direction::Direction;
+use super::search::Search;
 use crate::error::require;
 use crate::{DampingConfig, SketchConfig};
 
@@ -40,7 +41,7 @@ pub struct MinimizerConfig {
     /// The number of secant pairs that [`Direction::QuasiNewton`] keeps, each as large as two
     /// copies of the parameters. If `None`, as many as cost little beside a gradient.
     pub pairs: Option<usize>,
-    /// The curvature matrix that is sketched.
+    /// The curvature matrix that is sketched, if it can be had. [`Solution`](crate::Solution) tells.
     #[config(default = "Matrix::Hessian")]
     pub matrix: Matrix,
     /// How products with it are computed.
@@ -57,7 +58,7 @@ pub struct MinimizerConfig {
     /// The gradient norm at which to stop. At 0 the run goes on for as long as it makes progress.
     #[config(default = 0.0)]
     pub tolerance: f64,
-    /// Decides the sketches' probes and rows, and the dropout masks, which stay the same for the run.
+    /// Decides the sketches' probes and rows.
     #[config(default = 0)]
     pub seed: u64,
 }
@@ -87,11 +88,6 @@ impl MinimizerConfig {
             .with_sketch(Some(SketchConfig::published()))
             .with_refresh_interval(Some(1))
             .with_damping(Some(damping))
-    }
-
-    /// A minimizer with these settings. They are checked when it runs.
-    pub fn init<'a>(&self) -> Minimizer<'a> {
-        Minimizer { config: self.clone(), observer: None }
     }
 
     pub(super) fn objective(&self) -> ObjectiveConfig {

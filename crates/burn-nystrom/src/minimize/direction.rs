@@ -3,6 +3,7 @@
 use burn::config::Config;
 use burn::tensor::Tensor;
 
+use super::coordinates::Coordinates;
 use super::meter::Point;
 use super::pairs::Pairs;
 use crate::Sketch;
@@ -23,7 +24,7 @@ impl Direction {
     pub(super) fn at(
         self,
         point: &Point,
-        sketch: &Sketch,
+        (coordinates, sketch): (&Coordinates, &Sketch),
         damping: f64,
         pairs: &Pairs,
     ) -> Tensor<1> {
@@ -31,13 +32,15 @@ impl Direction {
         if self == Self::Regularized && damping > 0.0 {
             return sketch.solve(gradient.clone(), damping).neg();
         }
+        let least = sketch.eigenvalues().last().map(|least| least + damping);
+        let scale = |vector| sketch.scale(vector, |value| least.unwrap_or(1.0) / (value + damping));
+        let precondition = |vector| coordinates.around(vector, scale);
         // Knowing no curvature, take a step of unit length.
-        let least =
-            sketch.eigenvalues().last().map_or(point.gradient_norm, |least| least + damping);
-        let precondition = |vector| sketch.scale(vector, |value| least / (value + damping));
+        let level =
+            least.unwrap_or(if coordinates.is_identity() { point.gradient_norm } else { 1.0 });
         match pairs.solve(gradient, precondition) {
             Some(solution) => solution.neg(),
-            None => precondition(gradient.clone()).div_scalar(-least),
+            None => precondition(gradient.clone()).div_scalar(-level),
         }
     }
 }

@@ -3,12 +3,29 @@
 use burn::tensor::Tensor;
 use burn_curvature::{Cost, Objective, algebra};
 
-use super::Counts;
-use super::schedule::Plan;
-use crate::{Error, Result, Sketch};
+use super::coordinates::Coordinates;
+use super::report::Counts;
+use crate::sketch::gaussian;
+use crate::{Error, Result, Sketch, SketchConfig};
 
 /// The work of a curvature product on all rows, in gradients.
 const PRODUCT_WORK: f64 = 2.0;
+
+/// Two passes over a stream that are the same function differ by less than this share.
+const SAME_PASS: f64 = 1e-4;
+
+/// The least difference between losses near `loss` that is more than rounding error.
+pub(super) fn resolution(loss: f64, epsilon: f64) -> f64 {
+    8.0 * epsilon * loss.abs()
+}
+
+/// A sketch to take.
+#[derive(Clone, Copy)]
+pub(super) struct Plan {
+    pub config: SketchConfig,
+    /// The share of the sample's rows.
+    pub share: f64,
+}
 
 /// Weights at which the objective has been evaluated.
 pub(super) struct Point {
@@ -32,7 +49,7 @@ pub(super) struct Trial {
 pub(super) struct Meter<'a, 'data> {
     pub objective: &'a Objective<'data>,
     /// The objective whose curvature is sketched.
-    sample: &'a Objective<'data>,
+    pub sample: &'a Objective<'data>,
     /// The sizes of `objective` and `sample`, kept because a stream counts its rows to tell them.
     pub cost: Cost,
     pub sample_cost: Cost,
@@ -75,15 +92,77 @@ impl<'a, 'data> Meter<'a, 'data> {
 
     /// The model's own weights.
     pub fn origin(&mut self) -> Result<Point> {
-        let weights = self.objective.weights();
-        let (loss, gradient) = self.evaluate(&weights)?;
-        let values = algebra::read(Tensor::cat(vec![loss, gradient.clone().square().sum()], 0))?;
-        match values[..] {
-            [loss, square] if loss.is_finite() && square.is_finite() => {
-                Ok(Point { weights, gradient, loss, gradient_norm: square.sqrt() })
-            }
-            _ => Err(Error::NotFinite("the loss or its gradient at the initial weights")),
+        let point = self.point(self.objective.weights())?;
+        point.ok_or(Error::NotFinite("the loss or its gradient at the initial weights"))
+    }
+
+    /// Refuses a stream whose second pass is another function than the one that gave `origin`.
+    pub fn check_passes(&mut self, origin: &Point) -> Result<()> {
+        if self.repeats(origin)? {
+            return Ok(());
         }
+        // Near a minimum the gradient is all rounding error, which the order of the rows changes.
+        let size = origin.weights.clone().abs() * 0.1 + origin.weights.clone().abs().mean() * 0.1;
+        let elsewhere = origin.weights.clone() + self.noise_like(&size, 0) * size;
+        match self.affords(2).then(|| self.point(elsewhere)).transpose()?.flatten() {
+            Some(point) if !self.repeats(&point)? => Err(Error::DataChanges),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether another evaluation gives the same as at `point`, or is beyond the budget.
+    fn repeats(&mut self, point: &Point) -> Result<bool> {
+        if !self.affords(1) {
+            return Ok(true);
+        }
+        let Some(again) = self.point(point.weights.clone())? else { return Ok(false) };
+        Ok(norm(again.gradient - point.gradient.clone())? <= SAME_PASS * point.gradient_norm
+            && (again.loss - point.loss).abs() <= SAME_PASS * point.loss.abs())
+    }
+
+    /// How much rounding changes the loss near `point`, that of the weights included. `None` if the
+    /// budget does not allow measuring it.
+    pub fn noise(&mut self, point: &Point, seed: u64) -> Result<Option<f64>> {
+        if !self.affords(2) {
+            return Ok(None);
+        }
+        let epsilon = self.epsilon();
+        let least = self.objective.parameters().dtype().finfo().map_or(0.0, |it| it.min_positive);
+        let mut noise = resolution(point.loss, epsilon).max(least / epsilon.sqrt());
+        for seed in [seed, !seed] {
+            let shift = self.noise_like(&point.weights, seed) * point.weights.clone() * epsilon;
+            let near = self.point(point.weights.clone() + shift)?;
+            noise = near.map_or(noise, |near| noise.max(2.0 * (near.loss - point.loss).abs()));
+        }
+        Ok(Some(noise))
+    }
+
+    /// Under a negative loss: whether a weight, and whether the loss, has gone so far that its square
+    /// would soon overflow.
+    pub fn has_run_away(&self, point: &Point) -> Result<[bool; 2]> {
+        let far = 1e-3 * point.weights.dtype().finfo().map_or(f64::MAX, |it| it.max).sqrt();
+        let is_far = point.loss < 0.0 && algebra::read(point.weights.clone().max_abs())?[0] > far;
+        Ok([is_far, -point.loss > far])
+    }
+
+    fn noise_like(&self, like: &Tensor<1>, seed: u64) -> Tensor<1> {
+        gaussian([1, like.dims()[0]], 1.0, (&like.device(), like.dtype()), seed).squeeze_dim(0)
+    }
+
+    fn affords(&self, gradients: usize) -> bool {
+        self.remaining() >= gradients as f64
+    }
+
+    /// `None` if the loss or the gradient is not finite at these `weights`.
+    fn point(&mut self, weights: Tensor<1>) -> Result<Option<Point>> {
+        let (loss, gradient) = self.evaluate(&weights)?;
+        let (loss, gradient_norm) = (algebra::read(loss)?[0], norm(gradient.clone())?);
+        Ok((loss + gradient_norm).is_finite().then_some(Point {
+            weights,
+            gradient,
+            loss,
+            gradient_norm,
+        }))
     }
 
     /// Goes `length` times `direction` from `origin`, and reads back once. `None` if the loss or the
@@ -101,14 +180,22 @@ impl<'a, 'data> Meter<'a, 'data> {
         let change = gradient.clone() - origin.gradient.clone();
         let rows = Tensor::cat(vec![step, change, origin.gradient.clone(), gradient.clone()], 0);
         let rows = rows.reshape([4, -1]);
-        let gram = algebra::inner_products(&rows, &rows);
+        // The squares of a gradient in extreme units would overflow or vanish.
+        let is_extreme = origin.gradient_norm > 0.0 && !(1e-9..1e9).contains(&origin.gradient_norm);
+        let unit = if is_extreme { origin.gradient_norm.max(1e-37) } else { 1.0 };
+        let units = [1.0, unit, unit, unit];
+        let scaled = match is_extreme {
+            true => rows.clone() / algebra::row(units.into(), &rows).transpose(),
+            false => rows.clone(),
+        };
+        let gram = algebra::inner_products(&scaled, &scaled);
         let values = algebra::read(Tensor::cat(vec![gram.reshape([16]), loss], 0))?;
         if !values.iter().all(|value| value.is_finite()) {
             return Ok(None);
         }
 
-        let dot = |i: usize, j: usize| values[4 * i + j];
-        let curved = dot(0, 1) > 1e-10 * (dot(0, 0) * dot(1, 1)).sqrt();
+        let dot = |i: usize, j: usize| values[4 * i + j] * units[i] * units[j];
+        let curved = dot(0, 1) > 1e-6 * dot(0, 2).abs();
         Ok(Some(Trial {
             point: Point { weights, gradient, loss: values[16], gradient_norm: dot(3, 3).sqrt() },
             length,
@@ -121,20 +208,17 @@ impl<'a, 'data> Meter<'a, 'data> {
     /// leave no budget for a gradient.
     pub fn sketch(
         &mut self,
-        point: &Point,
+        (point, coordinates): (&Point, &Coordinates),
         Plan { config, share }: Plan,
         previous: &Sketch,
         seed: u64,
     ) -> Result<Option<Sketch>> {
         let parameters = self.objective.parameters();
         let products = config.products(parameters.dim(), parameters.dtype())?;
-        let work = self.work(products, share);
-        if work + 1.0 > self.remaining() {
+        if !self.charge(products, share) {
             return Ok(None);
         }
         self.counts.sketches += 1;
-        self.counts.products += products;
-        self.counts.work += work;
 
         let curvature = if share < 1.0 {
             // The share is a whole number of parts, which rounding must not push up by one.
@@ -142,7 +226,21 @@ impl<'a, 'data> Meter<'a, 'data> {
         } else {
             self.sample.curvature(&point.weights)?
         };
-        config.sketch(&curvature, previous, seed).or_else(Sketch::if_not_finite).map(Some)
+        config
+            .sketch(&coordinates.view(&curvature), previous, seed)
+            .or_else(Sketch::if_not_finite)
+            .map(Some)
+    }
+
+    /// Counts `products` on this `share` of the sample, unless that leaves no budget for a gradient.
+    pub fn charge(&mut self, products: usize, share: f64) -> bool {
+        let work = self.work(products, share);
+        let fits = work + 1.0 <= self.remaining();
+        if fits {
+            self.counts.products += products;
+            self.counts.work += work;
+        }
+        fits
     }
 
     fn evaluate(&mut self, weights: &Tensor<1>) -> Result<(Tensor<1>, Tensor<1>)> {
@@ -151,4 +249,9 @@ impl<'a, 'data> Meter<'a, 'data> {
         let evaluation = self.objective.evaluate(weights)?;
         Ok((evaluation.loss, evaluation.gradient))
     }
+}
+
+/// The Euclidean norm, summed in f64 so that it holds for any units. Waits for the device.
+pub(super) fn norm(vector: Tensor<1>) -> Result<f64> {
+    Ok(algebra::read(vector)?.iter().map(|element| element * element).sum::<f64>().sqrt())
 }

@@ -1,12 +1,15 @@
 //! Full-batch optimizers: a direction paired with a line search, run until there is an outcome.
 
 mod config;
+mod coordinates;
 mod damper;
 mod direction;
+mod look;
 mod meter;
 mod pairs;
 mod progress;
 mod report;
+mod returned;
 mod run;
 mod schedule;
 mod search;
@@ -23,10 +26,12 @@ pub use direction::Direction;
 pub use report::{Counts, Outcome, Solution, Step};
 pub use search::Search;
 
-use crate::Result;
+use crate::matrix::or_hessian;
+use crate::{Error, Result};
 use meter::Meter;
-use run::Run;
-use settle::settle;
+use report::Settler;
+use returned::{Returned, collect_graphs, without_noise};
+use run::{Run, Turn};
 
 /// Minimizes `loss` on `data` over the trainable parameters of `model`, with no settings, for as
 /// long as that makes progress.
@@ -35,7 +40,9 @@ use settle::settle;
 /// budgets, observers and the published methods. The [crate's front page](crate) has an example.
 ///
 /// # Errors
-/// If the loss cannot be recorded or differentiated, or is not finite at the start.
+/// If the loss cannot be recorded or differentiated, or is not finite at the start. Also if it is not
+/// one function: if it draws random numbers other than in dropout, which is switched off, or if it or
+/// the data changes from pass to pass.
 pub fn minimize<M: Module, D: Data>(
     model: M,
     data: &D,
@@ -74,6 +81,13 @@ pub struct Minimizer<'a> {
     observer: Option<Observer<'a>>,
 }
 
+impl MinimizerConfig {
+    /// A minimizer with these settings. They are checked when it runs.
+    pub fn init<'a>(&self) -> Minimizer<'a> {
+        Minimizer { config: self.clone(), observer: None }
+    }
+}
+
 impl<'a> Minimizer<'a> {
     /// Calls `observer` after each step. [`ControlFlow::Break`] ends the run there.
     pub fn observe(self, observer: impl FnMut(&Step<'_>) -> ControlFlow<()> + 'a) -> Self {
@@ -82,8 +96,8 @@ impl<'a> Minimizer<'a> {
 
     /// Minimizes `loss` on `data` over the trainable parameters of `model`.
     ///
-    /// If the model keeps running statistics, as BatchNorm does in training, three more forward
-    /// passes at the end set them to those of `data` under the final weights.
+    /// If the model keeps running statistics, as BatchNorm does in training, more forward
+    /// passes at the end set them to those of all of `data` under the final weights.
     ///
     /// # Errors
     /// As [`minimize()`], or if a setting is out of range or the sketch would not fit in memory.
@@ -116,29 +130,52 @@ impl<'a> Minimizer<'a> {
         sample: Option<&impl Data<Batch = D::Batch>>,
     ) -> Result<Solution<M>> {
         self.config.validate()?;
+        let quiet = without_noise(&model);
         let config = self.config.objective();
-        let objective = config.init(&model, data, loss)?;
-        let sample = sample.map(|sample| config.init(&model, sample, loss)).transpose()?;
-        let meter = Meter::new(&objective, sample.as_ref(), self.config.budget)?;
-        let mut run = Run::start(&self.config, meter)?;
-        let outcome = run.finish(self.observer.as_mut())?;
-
-        let model = objective.parameters().write(model, run.point.weights);
-        if objective.updates_statistics() {
-            settle(&model, &|| {
-                for batch in data.batches() {
-                    loss(&model, batch?);
-                }
-                Ok(())
-            })?;
+        let (objective, matrix) = or_hessian(config.clone(), |it| it.init(&quiet, data, loss))?;
+        if objective.is_random() {
+            return Err(Error::RandomLoss);
         }
-        Ok(Solution {
-            model,
-            outcome,
-            loss: run.point.loss,
-            gradient_norm: run.point.gradient_norm,
-            steps: run.steps,
-            counts: run.meter.counts,
-        })
+        let config = config.with_matrix(matrix);
+        let sample = sample.map(|sample| config.init(&quiet, sample, loss)).transpose()?;
+        let mut meter = Meter::new(&objective, sample.as_ref(), self.config.budget)?;
+        let origin = meter.origin()?;
+        if !D::RESIDENT {
+            meter.check_passes(&origin)?;
+        }
+
+        let returned = Returned { model: &quiet, data, loss, objective: &objective };
+        let mut run = Run::start(&self.config, meter, origin)?;
+        let outcome = loop {
+            let (damping, step_size, observer) = match (run.turn()?, &mut self.observer) {
+                (Turn::Ended(outcome), _) => break outcome,
+                (Turn::Stepped { damping, length }, Some(observer)) => (damping, length, observer),
+                _ => continue,
+            };
+            let (loss, gradient_norm) = returned.figures(&run.point, None)?;
+            let verdict = observer(&Step {
+                step: run.steps,
+                loss,
+                gradient_norm,
+                damping,
+                rank: run.sketch.rank(),
+                step_size,
+                counts: run.meter.counts,
+                weights: &run.point.weights,
+                parameters: objective.parameters(),
+                statistics: Settler(&|| returned.statistics(&run.point.weights)),
+            });
+            collect_graphs(&objective);
+            if verdict.is_break() {
+                break Outcome::Stopped;
+            }
+        };
+
+        let statistics = returned.statistics(&run.point.weights)?;
+        let (loss, gradient_norm) = returned.figures(&run.point, statistics.as_ref())?;
+        let model = objective.parameters().write(model, run.point.weights);
+        statistics.into_iter().for_each(|statistics| statistics.restore(&model));
+        let (steps, counts) = (run.steps, run.meter.counts);
+        Ok(Solution { model, outcome, loss, gradient_norm, steps, counts, matrix })
     }
 }

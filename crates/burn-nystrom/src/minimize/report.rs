@@ -4,7 +4,10 @@ use std::fmt;
 
 use burn::module::Module;
 use burn::tensor::Tensor;
-use burn_curvature::Parameters;
+use burn_curvature::fields::{Fields, independent_copy};
+use burn_curvature::{Matrix, Parameters};
+
+use crate::statistics::Statistics;
 
 /// What a run has computed so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -26,7 +29,7 @@ pub struct Counts {
 pub struct Step<'a> {
     /// The number of steps taken, this one included.
     pub step: usize,
-    /// The loss at the new weights.
+    /// The loss at the new weights. BatchNorm on a stream has each batch's own statistics in it.
     pub loss: f64,
     /// The Euclidean norm of the gradient at the new weights.
     pub gradient_norm: f64,
@@ -42,11 +45,43 @@ pub struct Step<'a> {
     pub weights: &'a Tensor<1>,
     /// The layout of `weights`.
     pub parameters: &'a Parameters,
+    pub(super) statistics: Settler<'a>,
+}
+
+/// Computes the running statistics at a step's weights, if the model has any.
+#[derive(Clone, Copy)]
+pub(super) struct Settler<'a>(pub &'a dyn Fn() -> crate::Result<Option<Statistics>>);
+
+impl fmt::Debug for Settler<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settler").finish_non_exhaustive()
+    }
 }
 
 impl Step<'_> {
-    /// `model` with the new weights, for validation or a checkpoint.
+    /// The model that the run would return if it ended here, for validation or a checkpoint. `model`
+    /// is a clone of the one that is being minimized, also after `valid()`. Running statistics take
+    /// a few passes over the data.
+    ///
+    /// # Panics
+    /// If `model` is another one, or the data fails to load.
     pub fn load<M: Module>(&self, model: M) -> M {
+        let fields = Fields::of(&model);
+        if !fields.tensors.iter().any(|field| field.is_trainable()) {
+            let trainable = independent_copy(&model, &fields.flags);
+            return self.fill(trainable).valid();
+        }
+        self.fill(model)
+    }
+
+    fn fill<M: Module>(&self, model: M) -> M {
+        let statistics = self.statistics.0().unwrap_or_else(|error| panic!("{error}"));
+        let Some(statistics) = statistics else {
+            return self.parameters.write(model, self.weights.clone());
+        };
+        // Clones share their statistics, and a later step must not change this one's.
+        let model = independent_copy(&model, &Fields::of(&model).flags);
+        statistics.restore(&model);
         self.parameters.write(model, self.weights.clone())
     }
 }
@@ -67,13 +102,16 @@ impl fmt::Display for Step<'_> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// The gradient is within the tolerance, or what is left to gain is lost in rounding.
+    /// The gradient is within the tolerance; or, by a fresh look at the curvature, what is left to
+    /// gain nearby is lost in rounding.
     Converged,
-    /// The gradient is not small, yet no step lowers the loss.
+    /// The curvature promises a lower loss, yet the method's steps find none.
     Stalled,
+    /// The loss fell until it or the weights were about to overflow.
+    Unbounded,
     /// `max_steps` steps were taken.
     StepLimit,
-    /// The next gradient or sketch would have passed the `budget`.
+    /// The next gradient or sketch, or the check of a minimum, would have passed the `budget`.
     BudgetSpent,
     /// The observer asked to stop.
     Stopped,
@@ -84,9 +122,10 @@ impl fmt::Display for Outcome {
         f.write_str(match self {
             Self::Converged => "converged",
             Self::Stalled => {
-                "stalled: no step lowers the loss; it may have a kink or a detached term here, or \
-                 need f64 or better scaled inputs"
+                "stalled: no step lowers the loss; it may have a kink or a detached term here, need \
+                 f64, or not suit the damping that was set"
             }
+            Self::Unbounded => "unbounded: the loss falls without end; check its sign, or add a penalty",
             Self::StepLimit => "reached the step limit; raise `max_steps` to go on",
             Self::BudgetSpent => "spent the budget; raise `budget` to go on",
             Self::Stopped => "stopped by the observer",
@@ -102,7 +141,7 @@ pub struct Solution<M> {
     pub model: M,
     /// Why the run ended.
     pub outcome: Outcome,
-    /// The loss of `model`.
+    /// The loss of `model` in evaluation mode.
     pub loss: f64,
     /// The Euclidean norm of its gradient.
     pub gradient_norm: f64,
@@ -110,4 +149,6 @@ pub struct Solution<M> {
     pub steps: usize,
     /// What the run computed.
     pub counts: Counts,
+    /// The curvature matrix that it used: the Hessian if the Gauss-Newton matrix could not be had.
+    pub matrix: Matrix,
 }

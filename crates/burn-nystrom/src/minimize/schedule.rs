@@ -6,8 +6,8 @@
 
 use burn_curvature::Cost;
 
-use super::MinimizerConfig;
-use super::meter::Meter;
+use super::config::MinimizerConfig;
+use super::meter::{Meter, Plan};
 use crate::{Result, SketchConfig};
 
 /// The steps before the first sketch, the factor by which the intervals grow, and the longest one.
@@ -25,19 +25,19 @@ const ROWS_PER_PRODUCT: f64 = 300.0;
 const MOST_PRODUCTS: usize = 512;
 const MOST_BYTES: usize = 1 << 30;
 
+/// A run that is still going gets a fresh look after this many steps, sooner if a sketch spans more
+/// than the precision. Each further one waits until the run is this many times as long.
+const FIRST_LOOK: usize = 300;
+const LOOK_GROWTH: usize = 4;
+/// A look's sketch has all the columns up to this many, and otherwise at least this many products.
+const FULL_LOOK: usize = 64;
+const LEAST_LOOK: usize = 16;
+
 /// Nominal speeds, of which only the ratios matter: operations and elements a second, and the
 /// seconds that a step takes however small the problem is.
 const FLOPS: f64 = 100e9;
 const ELEMENTS: f64 = 8e9;
 const OVERHEAD: f64 = 100e-6;
-
-/// A sketch to take.
-#[derive(Clone, Copy)]
-pub(super) struct Plan {
-    pub config: SketchConfig,
-    /// The share of the sample's rows.
-    pub share: f64,
-}
 
 pub(super) struct Schedule {
     fixed: Option<SketchConfig>,
@@ -46,6 +46,9 @@ pub(super) struct Schedule {
     interval: f64,
     grows: bool,
     due: usize,
+    /// The steps before the last fresh look.
+    looked: usize,
+    suspects_units: bool,
 }
 
 impl Schedule {
@@ -67,12 +70,37 @@ impl Schedule {
             interval,
             grows: config.refresh_interval.is_none(),
             due,
+            looked: 0,
+            suspects_units: false,
         })
     }
 
     /// Makes the next step take a sketch.
     pub fn hasten(&mut self) {
         self.due = 0;
+    }
+
+    /// Notes that a sketch has lost eigenvalues to rounding.
+    pub fn suspect_units(&mut self) {
+        self.suspects_units = true;
+    }
+
+    /// Whether a run that is still making progress should have a fresh look after this many `steps`.
+    pub fn wants_a_look(&self, steps: usize) -> bool {
+        let is_due = self.suspects_units || steps >= FIRST_LOOK;
+        is_due && steps > LOOK_GROWTH * self.looked && self.largest > 0
+    }
+
+    /// The size of a look's sketches after this many `steps`. It grows with the work so far.
+    pub fn look(&mut self, steps: usize, meter: &Meter<'_, '_>) -> usize {
+        (self.looked, self.suspects_units) = (steps, false);
+        let parameters = meter.objective.parameters();
+        let (dim, dtype) = (parameters.dim(), parameters.dtype());
+        let earned =
+            if dim <= FULL_LOOK { dim } else { (meter.counts.work as usize / 8).max(LEAST_LOOK) };
+        let affordable = (BUDGET_SHARE * meter.remaining() / meter.work(1, 1.0)) as usize;
+        let fitting = SketchConfig::largest(dim, dtype, MOST_BYTES).min(MOST_PRODUCTS);
+        earned.min(fitting).min(affordable.max(LEAST_LOOK)).max(1)
     }
 
     /// The sketch to take after this many `steps`, if any.

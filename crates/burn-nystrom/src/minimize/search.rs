@@ -3,8 +3,7 @@
 use burn::config::Config;
 use burn::tensor::Tensor;
 
-use super::meter::{Meter, Point, Trial};
-use super::progress::{Progress, resolution};
+use super::meter::{Meter, Point, Trial, resolution};
 
 /// The share of the initial slope's promise that a step must keep.
 const DECREASE: f64 = 1e-4;
@@ -39,7 +38,6 @@ impl Search {
         meter: &mut Meter<'_, '_>,
         origin: &Point,
         direction: &Tensor<1>,
-        progress: &mut Progress,
     ) -> crate::Result<Option<Trial>> {
         let noise = resolution(origin.loss, meter.epsilon());
         let trials = if self == Self::Armijo { 60 } else { 20 };
@@ -57,9 +55,6 @@ impl Search {
                     shortest + if self == Self::Armijo { 0.5 } else { 0.1 } * (length - shortest);
                 continue;
             };
-            if length == 1.0 {
-                progress.foresee(&trial, noise);
-            }
             let (initial, slope) = trial.slopes;
             if initial >= 0.0 {
                 break;

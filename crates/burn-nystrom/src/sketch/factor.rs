@@ -27,8 +27,9 @@ pub(super) fn factor(products: Tensor<2>, core: Tensor<2>, rank: usize) -> Resul
             ratios.map(|(value, size)| value.abs() * (value.abs() / size)).collect(),
             dtype,
         );
-        let basis = algebra::upload(vectors.subrows(0, eigenvalues.len()), &products);
-        return Ok(Sketch { basis: Some(basis), eigenvalues });
+        let basis = vectors.subrows(0, eigenvalues.len());
+        let basis = (!eigenvalues.is_empty()).then(|| algebra::upload(basis, &products));
+        return Ok(Sketch { basis, eigenvalues });
     }
 
     let root = root(products, &core, rank)?;

@@ -11,7 +11,7 @@ use burn_curvature::algebra;
 pub use config::{SketchConfig, SketchSize};
 pub(crate) use factor::resolved;
 pub use probes::Probes;
-pub(crate) use probes::Vectors;
+pub(crate) use probes::{Vectors, gaussian};
 
 use crate::block::{Axis, Block};
 use crate::{Error, Result};

@@ -60,6 +60,11 @@ impl Vectors {
         }
     }
 
+    /// Ω itself, for probes of length `dim`.
+    pub fn rows(&self, dim: usize, options: (&Device, DType)) -> Tensor<2> {
+        self.shift(Tensor::zeros([self.count(), dim], options), 1.0)
+    }
+
     /// The products ΩH, on the device of the `operator` H.
     pub fn multiply(&self, operator: &impl Operator) -> crate::Result<Tensor<2>> {
         Ok(match self {
@@ -122,12 +127,21 @@ pub(super) fn filled(
     seed: u64,
 ) -> crate::Result<Tensor<2>> {
     let count = size - kept.as_ref().map_or(0, |kept| kept.dims()[0]);
-    let spread = (dim as f32).sqrt().recip();
-    let draws = StandardNormal.sample_iter(ChaCha8Rng::seed_from_u64(seed));
-    let draws = draws.map(|draw: f32| draw * spread).take(count * dim);
-    let fresh = Tensor::from_data(TensorData::new(draws.collect(), [count, dim]), options);
+    let fresh = gaussian([count, dim], (dim as f32).sqrt().recip(), options, seed);
     super::cholesky::orthonormalize(match kept {
         Some(kept) => Tensor::cat(vec![kept, fresh], 0),
         None => fresh,
     })
+}
+
+/// Independent normal draws with this standard deviation, which `seed` alone decides.
+pub(crate) fn gaussian(
+    shape: [usize; 2],
+    spread: f32,
+    options: (&Device, DType),
+    seed: u64,
+) -> Tensor<2> {
+    let draws = StandardNormal.sample_iter(ChaCha8Rng::seed_from_u64(seed));
+    let draws = draws.map(|draw: f32| draw * spread).take(shape[0] * shape[1]);
+    Tensor::from_data(TensorData::new(draws.collect(), shape), options)
 }

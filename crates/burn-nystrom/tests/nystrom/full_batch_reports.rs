@@ -42,10 +42,10 @@ fn each_counted_gradient_is_one_pass_over_the_data() {
     let config = MinimizerConfig::new().with_sketch(columns(0));
     let (solution, steps) =
         observed(&config, (problem.start(DType::F32), &stream), Logistic::loss, |step| {
-            passes.get() - step.counts.gradients
+            (passes.get() - step.counts.gradients, step.counts.products)
         });
-    assert!(steps.len() > 5 && steps.iter().all(|setup| *setup == steps[0]));
-    assert_eq!((solution.counts.products, solution.counts.sketches), (0, 0));
+    assert!(steps.len() > 5 && steps.iter().all(|setup| *setup == (steps[0].0, 0)));
+    assert!(solution.counts.products > 0, "only the final look takes any");
 }
 
 #[test]

@@ -1,0 +1,110 @@
+//! A change of variables w = Tv under which the curvature is of one size in all directions.
+
+use burn::tensor::{DType, Device, Tensor};
+use burn_curvature::{Operator, algebra};
+
+use crate::Sketch;
+use crate::block::Axis;
+use crate::sketch::{Vectors, root_changes, stretch};
+
+/// T, as a product of symmetric factors. The default is the identity.
+#[derive(Clone, Default)]
+pub(super) struct Coordinates(Vec<Factor>);
+
+#[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "there are four at most")]
+enum Factor {
+    /// One row.
+    Diagonal(Tensor<2>),
+    Stretch {
+        basis: Tensor<2>,
+        changes: Tensor<2>,
+    },
+}
+
+impl Coordinates {
+    pub fn is_identity(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// With each new coordinate scaled by its entry in the one row of `scales`.
+    pub fn scaled(mut self, scales: Tensor<2>) -> Self {
+        self.0.push(Factor::Diagonal(scales));
+        self
+    }
+
+    /// With the eigenvalues of `sketch` brought down to `level`.
+    pub fn flattened(mut self, sketch: &Sketch, level: f64) -> Self {
+        self.0.extend(sketch.basis().map(|basis| {
+            let factors = sketch.eigenvalues().iter().map(|value| level / value.max(level));
+            Factor::Stretch {
+                basis: basis.clone(),
+                changes: algebra::row(root_changes(factors), basis),
+            }
+        }));
+        self
+    }
+
+    /// Tv: steps in these coordinates, as steps of the weights.
+    pub fn outward(&self, rows: Tensor<2>) -> Tensor<2> {
+        self.0.iter().rev().fold(rows, |rows, factor| factor.apply(rows))
+    }
+
+    /// Tᵀg: gradients by the weights, as gradients in these coordinates.
+    pub fn inward(&self, rows: Tensor<2>) -> Tensor<2> {
+        self.0.iter().fold(rows, |rows, factor| factor.apply(rows))
+    }
+
+    /// T·`map`·Tᵀ times `gradient`.
+    pub fn around(&self, gradient: Tensor<1>, map: impl Fn(Tensor<1>) -> Tensor<1>) -> Tensor<1> {
+        if self.is_identity() {
+            return map(gradient);
+        }
+        let mapped = map(self.inward(gradient.unsqueeze()).squeeze_dim(0));
+        self.outward(mapped.unsqueeze()).squeeze_dim(0)
+    }
+
+    /// TᵀHT for the `curvature` H.
+    pub fn view<'a>(&'a self, curvature: &'a dyn Operator) -> View<'a> {
+        View { coordinates: self, curvature }
+    }
+}
+
+impl Factor {
+    fn apply(&self, rows: Tensor<2>) -> Tensor<2> {
+        match self {
+            Self::Diagonal(scales) => rows * scales.clone(),
+            Self::Stretch { basis, changes } => stretch(rows, Axis::Columns, basis, changes),
+        }
+    }
+}
+
+pub(super) struct View<'a> {
+    coordinates: &'a Coordinates,
+    curvature: &'a dyn Operator,
+}
+
+impl Operator for View<'_> {
+    fn dim(&self) -> usize {
+        self.curvature.dim()
+    }
+
+    fn device(&self) -> Device {
+        self.curvature.device()
+    }
+
+    fn dtype(&self) -> DType {
+        self.curvature.dtype()
+    }
+
+    fn apply(&self, vectors: Tensor<2>) -> burn_curvature::Result<Tensor<2>> {
+        Ok(self.coordinates.inward(self.curvature.apply(self.coordinates.outward(vectors))?))
+    }
+
+    fn columns(&self, indices: &[usize]) -> burn_curvature::Result<Tensor<2>> {
+        if self.coordinates.is_identity() {
+            return self.curvature.columns(indices);
+        }
+        self.apply(Vectors::Units(indices.into()).rows(self.dim(), (&self.device(), self.dtype())))
+    }
+}
