@@ -1,41 +1,74 @@
-//! Dense two-class data on the host, in f64.
+//! Dense data on the host, in f64.
+
+use std::fmt;
 
 use anyhow::ensure;
 use burn::tensor::{DType, Device, Tensor, TensorData};
 use faer::{ColRef, MatRef};
 
+use crate::Model;
+
 /// The bytes that a race needs for each feature value: f64 here and in the reference, and f32 on
 /// the device, with room for a shuffled copy.
 const BYTES_PER_VALUE: u128 = 24;
+/// The bytes for each output of each row, and for each weight with its secant pairs.
+const BYTES_PER_OUTPUT: u128 = 64;
+const BYTES_PER_WEIGHT: u128 = 1024;
 
-/// Rows of features that end in a 1, each with a label of ±1.
+/// Rows of features that end in a 1, each with a label in the form that their [`Model`] takes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dataset {
     values: Vec<f64>,
     labels: Vec<f64>,
+    model: Model,
+    outputs: usize,
+    unit: f64,
 }
 
-/// A shift and a divisor for each feature.
+/// A shift and a divisor for each feature, and for the labels.
 #[derive(Clone, Debug)]
-pub struct Scaling(Vec<(f64, f64)>);
+pub struct Scaling {
+    features: Vec<(f64, f64)>,
+    labels: (f64, f64),
+}
 
 impl Dataset {
-    /// `rows` samples of `features` zeros, to be filled through [`rows_mut`](Self::rows_mut).
+    /// `rows` samples of `features` zeros for logistic regression, to be filled through
+    /// [`rows_mut`](Self::rows_mut).
     ///
     /// # Errors
-    /// Before allocating, if a race on them would not fit in the memory that is free (taken to be
-    /// 8 GiB on systems other than Linux).
+    /// Before allocating, if a race on them would not fit in the memory that is free.
     pub fn zeros(rows: usize, features: usize) -> anyhow::Result<Self> {
-        let free = burn_curvature::algebra::free_memory().unwrap_or(8 << 30);
         let needed = (rows as u128 * BYTES_PER_VALUE).saturating_mul(features as u128 + 1);
-        ensure!(
-            needed <= free.into(),
-            "{rows} dense rows of {features} features need {needed} bytes of memory, and {free} are free"
-        );
+        require_memory(needed, format_args!("{rows} dense rows of {features} features"))?;
         ensure!(rows > 0, "a data set needs a row");
         let mut values = vec![0.0; rows * (features + 1)];
         values.iter_mut().skip(features).step_by(features + 1).for_each(|one| *one = 1.0);
-        Ok(Self { values, labels: vec![0.0; rows] })
+        Ok(Self { values, labels: vec![0.0; rows], model: Model::Logistic, outputs: 1, unit: 1.0 })
+    }
+
+    /// The same rows for a `model` with this many `outputs`, if those fit in memory too.
+    pub(crate) fn for_model(self, model: Model, outputs: usize) -> anyhow::Result<Self> {
+        let [rows, columns] = self.shape();
+        let each = rows as u128 * BYTES_PER_OUTPUT + columns as u128 * BYTES_PER_WEIGHT;
+        let what = format_args!("{outputs} outputs for {rows} rows of {columns} columns");
+        require_memory(each * outputs as u128, what)?;
+        Ok(Self { model, outputs, ..self })
+    }
+
+    /// The model that the labels are for.
+    pub fn model(&self) -> Model {
+        self.model
+    }
+
+    /// The model's outputs for a row: one for each class of softmax, and otherwise one.
+    pub fn outputs(&self) -> usize {
+        self.outputs
+    }
+
+    /// What the labels were divided by.
+    pub(crate) fn unit(&self) -> f64 {
+        self.unit
     }
 
     /// The numbers of rows and of columns, the column of ones included.
@@ -63,45 +96,74 @@ impl Dataset {
             .zip(&mut self.labels)
     }
 
-    /// Each feature's mean and standard deviation (divisor n). A constant feature keeps scale 1.
+    /// The mean and standard deviation of each feature, and of the labels of least squares.
     pub fn scaling(&self) -> Scaling {
-        let [rows, columns] = self.shape();
-        // Measured from the first row, a constant feature has a variance of exactly 0.
-        let first = &self.values[..columns - 1];
-        let mean_of = |term: &dyn Fn(usize, f64) -> f64| {
-            let mut sums = vec![0.0; first.len()];
-            for row in self.values.chunks(columns) {
-                (0..first.len()).for_each(|j| sums[j] += term(j, row[j] - first[j]));
-            }
-            sums.into_iter().map(|sum| sum / rows as f64).collect::<Vec<_>>()
+        let mut features = moments(&self.values, self.shape()[1]);
+        features.pop();
+        let labels = match self.model {
+            Model::LeastSquares => moments(&self.labels, 1)[0],
+            Model::Logistic | Model::Softmax => (0.0, 1.0),
         };
-        let means = mean_of(&|_, value| value);
-        let variances = mean_of(&|j, value| (value - means[j]).powi(2));
-        let scale = |j: usize| if variances[j] > 0.0 { variances[j].sqrt() } else { 1.0 };
-        Scaling((0..first.len()).map(|j| (first[j] + means[j], scale(j))).collect())
+        Scaling { features, labels }
     }
 
-    /// The features shifted and divided by `scaling`.
+    /// The features and labels shifted and divided by `scaling`.
     ///
     /// # Errors
-    /// If a feature's variance overflowed.
-    pub fn scaled(mut self, scaling: &Scaling) -> anyhow::Result<Self> {
-        let finite = scaling.0.iter().all(|(shift, scale)| shift.is_finite() && scale.is_finite());
-        ensure!(finite, "a feature is too large to standardise; keep values under 1e150");
-        for (row, _) in self.rows_mut() {
-            for (value, (shift, scale)) in row.iter_mut().zip(&scaling.0) {
+    /// If a variance overflowed.
+    pub fn scaled(mut self, Scaling { features, labels }: &Scaling) -> anyhow::Result<Self> {
+        let all = features.iter().chain([labels]);
+        let finite = all.clone().all(|(shift, scale)| shift.is_finite() && scale.is_finite());
+        ensure!(finite, "a column is too large to standardise; keep values under 1e150");
+        for (row, label) in self.rows_mut() {
+            for (value, (shift, scale)) in row.iter_mut().chain([label]).zip(all.clone()) {
                 *value = (*value - shift) / scale;
             }
         }
+        self.unit *= labels.1;
         Ok(self)
     }
 
-    /// The rows `[n, d]` and labels `[n, 1]` on `device`.
+    /// The rows `[n, d]` and targets `[n, outputs]` on `device`. Those of softmax are one-hot.
     pub fn tensors(&self, device: &Device, dtype: DType) -> (Tensor<2>, Tensor<2>) {
         let [rows, columns] = self.shape();
-        let tensor = |values: &[f64], columns| {
-            Tensor::from_data(TensorData::new(values.to_vec(), [rows, columns]), (device, dtype))
+        let tensor = |values: Vec<f64>, columns| {
+            Tensor::from_data(TensorData::new(values, [rows, columns]), (device, dtype))
         };
-        (tensor(&self.values, columns), tensor(&self.labels, 1))
+        let one_hot = |&label| (0..self.outputs).map(move |class| f64::from(class as f64 == label));
+        let targets = match self.model {
+            Model::Softmax => self.labels.iter().flat_map(one_hot).collect(),
+            Model::Logistic | Model::LeastSquares => self.labels.clone(),
+        };
+        (tensor(self.values.clone(), columns), tensor(targets, self.outputs))
     }
+}
+
+/// Each column's mean and standard deviation (divisor n). A constant column keeps scale 1.
+fn moments(values: &[f64], columns: usize) -> Vec<(f64, f64)> {
+    // Measured from the first row, a constant column has a variance of exactly 0.
+    let (first, rows) = (&values[..columns], values.len() / columns);
+    let mean_of = |term: &dyn Fn(usize, f64) -> f64| {
+        let mut sums = vec![0.0; columns];
+        for row in values.chunks(columns) {
+            (0..columns).for_each(|j| sums[j] += term(j, row[j] - first[j]));
+        }
+        sums.into_iter().map(|sum| sum / rows as f64).collect::<Vec<_>>()
+    };
+    let means = mean_of(&|_, value| value);
+    let variances = mean_of(&|j, value| (value - means[j]).powi(2));
+    let scale = |j: usize| if variances[j] > 0.0 { variances[j].sqrt() } else { 1.0 };
+    (0..columns).map(|j| (first[j] + means[j], scale(j))).collect()
+}
+
+/// The bytes of memory that are free, taken to be 8 GiB on systems other than Linux.
+pub(crate) fn free_memory() -> u64 {
+    burn_curvature::algebra::free_memory().unwrap_or(8 << 30)
+}
+
+/// Refuses `what` unless the bytes that are `needed` for it are free.
+pub(crate) fn require_memory(needed: u128, what: fmt::Arguments<'_>) -> anyhow::Result<()> {
+    let free = free_memory();
+    ensure!(needed <= free.into(), "{what} need {needed} bytes of memory, and {free} are free");
+    Ok(())
 }

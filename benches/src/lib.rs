@@ -3,8 +3,9 @@
 pub mod baselines;
 mod dataset;
 mod generated;
-mod libsvm;
-mod logistic;
+mod input;
+mod linear;
+mod model;
 pub mod networks;
 pub mod race;
 pub mod real;
@@ -12,7 +13,8 @@ mod stepper;
 mod timing;
 
 pub use dataset::{Dataset, Scaling};
-pub use libsvm::Libsvm;
-pub use logistic::Logistic;
+pub use input::{Input, Prediction, Reading};
+pub use linear::LinearProblem;
+pub use model::Model;
 pub use stepper::Stepper;
 pub use timing::Timing;

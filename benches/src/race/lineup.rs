@@ -10,7 +10,7 @@ use super::tuning::Tuner;
 use super::{Contest, Entrant, Goal, Report, Settings, Standing};
 use crate::dataset::Dataset;
 use crate::generated::Generator;
-use crate::logistic::Logistic;
+use crate::linear::LinearProblem;
 use crate::networks::Problem;
 
 /// The rows of a network's data, and the epochs of the Adam run that sets its target.
@@ -60,11 +60,11 @@ pub struct Lineup {
 }
 
 impl Lineup {
-    /// Races on logistic regression with λ = `penalty`, to a relative gap of 10⁻⁶.
+    /// Races on the linear model of `train` with λ = `penalty`, to a relative gap of 10⁻⁶.
     ///
     /// # Errors
     /// If the penalty is not positive, the optimum cannot be proven or an entrant fails.
-    pub fn logistic(
+    pub fn linear(
         &self,
         name: &str,
         (train, test): (&Dataset, Option<&Dataset>),
@@ -74,16 +74,16 @@ impl Lineup {
             penalty > 0.0 && penalty.is_finite(),
             "the penalty must be positive, not {penalty}"
         );
-        let contest = Logistic::new(train, test, penalty, &self.device);
-        let goal =
-            Goal::Optimum(contest.optimum().with_context(|| format!("cannot race on {name}"))?);
+        let contest = LinearProblem::new(train, test, penalty, &self.device);
+        let optimum = contest.optimum().with_context(|| format!("cannot race on {name}"))?;
+        let goal = Goal::Optimum { model: train.model(), initial: contest.initial(), optimum };
         self.race(format!("{name}, λ = {penalty:e}"), &contest, goal, None)
     }
 
     /// Races on a generated problem: once for each of `penalties` if it is a logistic one.
     ///
     /// # Errors
-    /// As [`logistic`](Self::logistic), or if the problem does not fit in memory.
+    /// As [`linear`](Self::linear), or if the problem does not fit in memory.
     pub fn builtin(&self, problem: Builtin, penalties: &[f64]) -> anyhow::Result<Vec<Report>> {
         let name = format!("{problem:?}").to_lowercase();
         let shape = |rows, features, correlation| Generator {
@@ -106,7 +106,7 @@ impl Lineup {
         let [train, test] = generator.generate()?;
         penalties
             .iter()
-            .map(|&penalty| self.logistic(&name, (&train, Some(&test)), penalty))
+            .map(|&penalty| self.linear(&name, (&train, Some(&test)), penalty))
             .collect()
     }
 

@@ -14,6 +14,7 @@ mod tuning;
 
 use burn::tensor::Tensor;
 
+use crate::Model;
 pub use entrant::Entrant;
 pub use lineup::{Builtin, Lineup};
 pub use mini_batch::{MiniBatchRace, MiniBatchTable, Overview};
@@ -38,15 +39,15 @@ pub trait Contest: Task {
 pub struct Score {
     /// The training objective.
     pub loss: f64,
-    /// The share of test rows that are classed wrongly, if there are any.
+    /// If there are test rows, the share classed wrongly, or the root mean square error of values.
     pub test_error: Option<f64>,
 }
 
 /// What a race is run to.
 #[derive(Clone, Copy, Debug)]
 enum Goal {
-    /// Relative gaps of 10⁻⁴ and 10⁻⁶ to this optimum, from a start at log 2.
-    Optimum(f64),
+    /// Relative gaps of 10⁻⁴ and 10⁻⁶ to the `optimum` of a linear `model`, from the `initial` loss.
+    Optimum { model: Model, initial: f64, optimum: f64 },
     /// This loss.
     Loss(f64),
 }
@@ -56,7 +57,7 @@ impl Goal {
     fn gap(self, loss: f64) -> f64 {
         match self {
             _ if loss.is_nan() => f64::INFINITY,
-            Self::Optimum(optimum) => (loss - optimum) / (std::f64::consts::LN_2 - optimum),
+            Self::Optimum { initial, optimum, .. } => (loss - optimum) / (initial - optimum),
             Self::Loss(_) => loss,
         }
     }
@@ -64,7 +65,7 @@ impl Goal {
     /// The gaps that are timed. The second is the finish.
     fn marks(self) -> [f64; 2] {
         match self {
-            Self::Optimum(_) => [1e-4, 1e-6],
+            Self::Optimum { .. } => [1e-4, 1e-6],
             Self::Loss(loss) => [loss; 2],
         }
     }

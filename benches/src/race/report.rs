@@ -9,9 +9,12 @@ use support::{LinePlot, Table, write_json};
 
 use super::clock::{Checkpoint, Trace};
 use super::{Entrant, Goal, Schedule, Settings};
+use crate::Model;
 
 /// Version 2 added the mini-batch races. A report of version 1 is one of version 2 as it stands.
 const VERSION: u32 = 2;
+/// What the test error of least squares is called.
+const RMSE: &str = "test RMSE";
 
 /// One race.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,6 +23,9 @@ pub struct Report {
     pub version: u32,
     /// The data and the penalty.
     pub problem: String,
+    /// The linear model; `None` for a network.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<Model>,
     /// The least value of the objective; `None` for a network.
     pub optimum: Option<f64>,
     /// For a network, the loss at which tuned Adam ends.
@@ -92,7 +98,8 @@ pub struct Standing {
     pub products: usize,
     /// The last relative gap, or a network's last loss; `None` if the run diverged.
     pub final_gap: Option<f64>,
-    /// The last share of test rows classed wrongly.
+    /// The last share of test rows classed wrongly; for least squares, the root mean square error
+    /// in the target's units.
     pub test_error: Option<f64>,
     #[serde(skip)]
     pub(super) checkpoints: Vec<Checkpoint>,
@@ -124,7 +131,7 @@ impl Standing {
         first_run_seconds: Option<f64>,
     ) -> Self {
         let [coarse, fine] = goal.marks().map(|mark| trace.reaching(mark).map(|it| it.seconds));
-        let has_optimum = matches!(goal, Goal::Optimum(_));
+        let has_optimum = matches!(goal, Goal::Optimum { .. });
         let last = trace.checkpoints.last();
         Self {
             seconds_to_coarse: coarse.filter(|_| has_optimum),
@@ -143,13 +150,14 @@ impl Standing {
 
 impl Report {
     pub(super) fn new(problem: String, goal: Goal, runs: Vec<Standing>) -> Self {
-        let (optimum, target) = match goal {
-            Goal::Optimum(optimum) => (Some(optimum), None),
-            Goal::Loss(loss) => (None, Some(loss)),
+        let (model, optimum, target) = match goal {
+            Goal::Optimum { model, optimum, .. } => (Some(model), Some(optimum), None),
+            Goal::Loss(loss) => (None, None, Some(loss)),
         };
         Self {
             version: VERSION,
             problem,
+            model,
             optimum,
             target,
             runs,
@@ -218,7 +226,10 @@ impl Report {
         let tested = reports.iter().filter(|it| it.runs.iter().any(|run| run.test_error.is_some()));
         // At w = 0 every row is a tie and counts as wrong, which would flatten the rest of the plot.
         let error = |it: &Checkpoint| it.test_error.filter(|error| *error < 1.0);
-        let errors = tested.map(|report| report.panel("test error", error));
+        let errors = tested.map(|report| match report.model {
+            Some(Model::LeastSquares) => report.panel(RMSE, |it| it.test_error).log_y(),
+            _ => report.panel("test error", error),
+        });
         for (name, panels) in
             [("gap.svg", gaps.collect::<Vec<_>>()), ("test-error.svg", errors.collect())]
         {
@@ -263,6 +274,12 @@ impl fmt::Display for Report {
                 "final loss",
             ),
         };
+        let error: Column = match self.model {
+            Some(Model::LeastSquares) => {
+                (RMSE, |run| show(run.test_error, |it| format!("{it:.3e}")))
+            }
+            _ => ("test error", |run| show(run.test_error, |it| format!("{:.2}%", 100.0 * it))),
+        };
         let mut columns: Vec<Column> = vec![
             ("optimizer", |run| run.optimizer.clone()),
             ("settings", |run| run.settings.clone()),
@@ -272,7 +289,7 @@ impl fmt::Display for Report {
             ("gradients", |run| run.gradients.to_string()),
             ("products", |run| run.products.to_string()),
             (last, |run| show(run.final_gap, |gap| format!("{gap:.1e}"))),
-            ("test error", |run| show(run.test_error, |error| format!("{:.2}%", 100.0 * error))),
+            error,
         ];
         columns
             .retain(|(name, cell)| *name == finish || self.runs.iter().any(|run| cell(run) != "-"));

@@ -1,12 +1,14 @@
 //! LIBSVM text as people have it.
 
-use benches::{Dataset, Libsvm};
+use benches::{Dataset, Model, Reading};
 use faer::{Mat, mat};
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
-fn dense(train: &str, text: &str) -> anyhow::Result<Dataset> {
-    Libsvm::parse("data", text)?.dense(&Libsvm::parse("data", train)?)
+use crate::table::{plain, read};
+
+fn dense(train: &str, test: &str) -> Result<Dataset, String> {
+    Ok(read(&Reading::default(), train, Some(test))?.test.unwrap())
 }
 
 #[test]
@@ -48,7 +50,7 @@ fn a_test_file_takes_the_columns_and_classes_of_the_training_file() {
     assert_eq!(dense(train, "2 1:5").unwrap().matrix(), mat![[5.0, 0.0, 0.0, 1.0]]);
     let wider = dense(train, "1 3:5 9:7").unwrap();
     assert_eq!((wider.matrix().to_owned(), wider.labels()[0]), (mat![[0.0, 0.0, 5.0, 1.0]], -1.0));
-    assert!(dense(train, "\n0 1:5").unwrap_err().to_string().starts_with("data:2: the label 0"));
+    assert!(dense(train, "\n0 1:5").unwrap_err().contains("test:2: the label 0"));
 }
 
 #[test]
@@ -58,18 +60,31 @@ fn errors_name_the_file_the_line_and_the_cause() {
         ("0 1:1\n1 1:nan", "data:2: \"1:nan\""),
         ("0 1:1\n1 -1:2", "data:2: \"-1:2\""),
         ("0 1:1\n1 2", "data:2: \"2\""),
-        ("label,x\n0,1", "data:1: the label"),
+        ("label 1:1\n0 1:1", "data:1: the label"),
         ("0 1:1\n1 2:1 2:3", "data:2: the index 2 occurs twice"),
-        ("0 1:1\n1 1:1\n2 1:1", "data:3: a third label"),
         ("1 1:1\n1 1:2", "two classes"),
         ("# nothing\n", "no samples"),
-        ("0 1:1\n1 900000000000:1", "bytes of memory"),
-        ("0 0:1\n1 18446744073709551615:1", "bytes of memory"),
     ];
     for (text, expected) in cases {
-        let error = format!("{:#}", dense(text, text).unwrap_err());
+        let error = plain(text).unwrap_err();
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn only_the_indices_that_occur_take_memory() {
+    let data = plain("0 0:2\n1 18446744073709551615:3").unwrap().train;
+    assert_eq!(data.matrix(), mat![[2.0, 0.0, 1.0], [0.0, 3.0, 1.0]]);
+    let diagonal: String = (0..500_000).map(|row| format!("{} {row}:1\n", row % 2)).collect();
+    assert!(plain(diagonal).unwrap_err().contains("bytes of memory"));
+}
+
+#[test]
+fn labels_may_be_many_classes_or_values() {
+    let classes = plain("7 1:1\n-1 1:2\n3 1:3\n".repeat(2)).unwrap().train;
+    assert_eq!((classes.model(), classes.labels()[0]), (Model::Softmax, 2.0));
+    let values = plain("7.5 1:1\n-1 1:2\n3 1:3\n").unwrap().train;
+    assert_eq!((values.model(), values.labels()[0]), (Model::LeastSquares, 7.5));
 }
 
 #[test]

@@ -4,3 +4,4 @@ mod compare;
 mod libsvm;
 mod mini_batch;
 mod published;
+mod table;

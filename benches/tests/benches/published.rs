@@ -3,7 +3,7 @@
 use std::{env, f64::consts::LN_2, ops::ControlFlow, path::Path};
 
 use benches::race::{Contest, Task};
-use benches::{Dataset, Libsvm, Logistic};
+use benches::{Dataset, LinearProblem, Reading};
 use burn::tensor::Device;
 use burn_nystrom::{MinimizerConfig, Step};
 use faer::ColRef;
@@ -18,15 +18,14 @@ const OPTIMA: [(&str, [f64; 2]); 3] = [
 /// A file standardised with its own statistics, as the method's authors do with their test file.
 fn load(name: &str, part: &str) -> Dataset {
     let folder = env::var("TABULAR_DATA_DIR").expect("TABULAR_DATA_DIR is set");
-    let read =
-        |part| Libsvm::read(Path::new(&folder).join(format!("{name}.{part}.libsvm"))).unwrap();
-    let data = read(part).dense(&read("train")).unwrap();
+    let path = |part| Path::new(&folder).join(format!("{name}.{part}.libsvm"));
+    let data = Reading::default().read(&path("train"), Some(&path(part))).unwrap().test.unwrap();
     let scaling = data.scaling();
     data.scaled(&scaling).unwrap()
 }
 
 /// The first weights of a run in f32 that are within a relative gap of 1e-6, judged in f64.
-fn solve(config: &MinimizerConfig, problem: &Logistic<'_>, optimum: f64) -> Vec<f64> {
+fn solve(config: &MinimizerConfig, problem: &LinearProblem<'_>, optimum: f64) -> Vec<f64> {
     let gap = |weights: &_| (problem.score(weights).unwrap().loss - optimum) / (LN_2 - optimum);
     let observer = |step: &Step<'_>| match gap(step.weights) <= 1e-6 {
         true => ControlFlow::Break(()),
@@ -45,7 +44,7 @@ fn the_judge_and_the_default_find_the_known_optima() {
     for (name, optima) in OPTIMA {
         let train = load(name, "train");
         for (penalty, optimum) in [1e-3, 1e-5].into_iter().zip(optima) {
-            let problem = Logistic::new(&train, None, penalty, &Device::flex());
+            let problem = LinearProblem::new(&train, None, penalty, &Device::flex());
             assert!((problem.optimum().unwrap() - optimum).abs() < 1e-11, "{name}, {penalty}");
             solve(&MinimizerConfig::new(), &problem, optimum);
         }
@@ -60,7 +59,7 @@ fn every_method_gives_the_published_confusion_matrices() {
     for (penalty, published) in
         [(1e-5, Some([39, 26, 4, 7])), (1e-3, None), (1.0, Some([39, 28, 2, 7]))]
     {
-        let problem = Logistic::new(&train, None, penalty, &Device::flex());
+        let problem = LinearProblem::new(&train, None, penalty, &Device::flex());
         let optimum = problem.optimum().unwrap();
         for method in [
             MinimizerConfig::ngd,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use benches::Reading;
 use benches::networks::Workload;
 use benches::race::{Builtin, Entrant};
 use benches::real::{Files, HOST};
@@ -16,20 +17,24 @@ const MINI: &str = "Mini-batch races";
 /// With no file or problem named, it races on mini-batches of real data, to the validation loss at
 /// which tuned Adam ends, and then on generated full-batch problems.
 ///
-/// On a FILE it minimizes mean log(1 + exp(-y x'w)) + (l2/2)|w|^2 from w = 0, to a relative gap of
-/// 1e-6. Features are standardised and a column of ones is appended.
+/// On a FILE it fits logistic regression to two classes, softmax regression to more, or least squares
+/// to values: it minimizes the mean loss + (l2/2)|w|^2 from w = 0, to a relative gap of 1e-6. Features
+/// and values are standardised, and a column of ones is appended.
 #[derive(Parser)]
+#[command(mut_group("Reading", |group| group.requires("files")))]
 pub struct Arguments {
-    /// Training data with two classes, in LIBSVM text form.
+    /// Training data: CSV, TSV or LIBSVM text, gzipped or not.
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Test data, to report the test error: one for each FILE.
     #[arg(long, value_name = "FILE", requires = "files")]
     pub test: Vec<PathBuf>,
+    #[command(flatten)]
+    pub reading: Reading,
     /// The penalty, or several.
     #[arg(long, value_delimiter = ',', default_value = "1e-3", allow_negative_numbers = true)]
     pub l2: Vec<f64>,
-    /// Leave the features of the files as they are.
+    /// Leave the features and values of the files as they are.
     #[arg(long, requires = "files")]
     pub raw: bool,
     /// The generated problems to race [default: all that suit the back end]

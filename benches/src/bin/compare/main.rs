@@ -1,4 +1,4 @@
-//! Races optimizers to a given loss: on mini-batches of real data, on a LIBSVM file, or on generated
+//! Races optimizers to a given loss: on mini-batches of real data, on a user's file, or on generated
 //! problems.
 
 mod arguments;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use benches::race::{Lineup, MiniBatchRace, MiniBatchTable, Overview, Report};
-use benches::{Dataset, Libsvm};
+use benches::{Dataset, Input};
 use burn::tensor::Device;
 use clap::Parser;
 
@@ -17,7 +17,7 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     arguments.check()?;
     let Arguments { files, test, l2, .. } = &arguments;
-    let load = |(index, file): (usize, &PathBuf)| load(file, test.get(index), arguments.raw);
+    let load = |(index, file): (usize, &PathBuf)| load(file, test.get(index), &arguments);
     let data = files.iter().enumerate().map(load).collect::<Result<Vec<_>>>()?;
     let tuned = arguments.tuned.iter().map(|path| Report::load(path));
     let (tuned, device) =
@@ -41,9 +41,9 @@ fn main() -> Result<()> {
         Report::plot(&arguments.plots, &reports[first..])
     };
     for (file, (train, test)) in files.iter().zip(&data) {
-        let name = file.file_stem().unwrap_or_default().to_string_lossy();
+        let name = name(file);
         for &penalty in l2 {
-            publish(lineup.logistic(&name, (train, test.as_ref()), penalty)?)?;
+            publish(lineup.linear(&name, (train, test.as_ref()), penalty)?)?;
         }
     }
     for problem in arguments.problems() {
@@ -93,11 +93,22 @@ fn save(arguments: &Arguments, reports: &[Report]) -> Result<()> {
     arguments.json.iter().try_for_each(|path| Report::save(path, reports))
 }
 
-fn load(train: &Path, test: Option<&PathBuf>, raw: bool) -> Result<(Dataset, Option<Dataset>)> {
-    let file = Libsvm::read(train)?;
-    let test = test.map(|test| Libsvm::read(test)?.dense(&file)).transpose()?;
-    let train = file.dense(&file)?;
-    if raw {
+/// The file's name without its extension, or its two if it is gzipped.
+fn name(file: &Path) -> String {
+    let is_packed = file.extension().is_some_and(|it| it.eq_ignore_ascii_case("gz"));
+    let unpacked = if is_packed { &file.with_extension("") } else { file };
+    unpacked.file_stem().unwrap_or_default().to_string_lossy().into()
+}
+
+fn load(
+    train: &Path,
+    test: Option<&PathBuf>,
+    arguments: &Arguments,
+) -> Result<(Dataset, Option<Dataset>)> {
+    let Input { train, test, summary } =
+        arguments.reading.read(train, test.map(PathBuf::as_path))?;
+    eprintln!("{summary}");
+    if arguments.raw {
         return Ok((train, test));
     }
     let scaling = train.scaling();
