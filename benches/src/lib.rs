@@ -13,7 +13,7 @@ mod stepper;
 mod timing;
 
 pub use dataset::{Dataset, Scaling};
-pub use input::{Input, Prediction, Reading};
+pub use input::{Decimal, Input, Prediction, Reading};
 pub use linear::LinearProblem;
 pub use model::Model;
 pub use stepper::Stepper;

@@ -1,6 +1,7 @@
 //! What one cell of a table holds.
 
 use anyhow::{Result, bail};
+use clap::ValueEnum;
 
 use super::text::quoted;
 
@@ -40,20 +41,38 @@ impl Cell {
     }
 }
 
-/// Whether `text` is a number whose comma cannot be one that sets off thousands.
-pub(super) fn has_decimal_comma(text: &str) -> bool {
-    let Some((whole, fraction)) = text.trim_start_matches(['+', '-']).split_once(',') else {
-        return false;
-    };
-    let is_grouped = fraction.len() == 3 && (1..=3).contains(&whole.len()) && whole != "0";
-    !is_grouped && Cell::of(text).number().is_some()
+/// What stands before a number's decimals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Decimal {
+    /// 1.5
+    Point,
+    /// 1,5
+    Comma,
 }
 
-/// The number in a cell of a table with or without a `decimal_comma`, or `None` for a word.
+impl Decimal {
+    fn mark(self) -> char {
+        match self {
+            Self::Point => '.',
+            Self::Comma => ',',
+        }
+    }
+
+    /// Whether `text` is a number with this mark where it cannot set off thousands.
+    pub(super) fn is_shown_by(self, text: &str) -> bool {
+        text.trim_start_matches(['+', '-']).split_once(self.mark()).is_some_and(|(whole, rest)| {
+            let is_grouped = rest.len() == 3 && (1..=3).contains(&whole.len()) && whole != "0";
+            !is_grouped && Cell::of(text).number().is_some()
+        })
+    }
+}
+
+/// The number in a cell, or `None` for a word. `decimal` is the table's mark, if that is known.
 ///
 /// # Errors
 /// If the value is missing, or a mark in it might set off thousands.
-pub(super) fn value(text: &str, decimal_comma: bool) -> Result<Option<f64>> {
+pub(super) fn value(text: &str, decimal: Option<Decimal>) -> Result<Option<f64>> {
+    let is_foreign = |it: char| ['.', ','].contains(&it) && Some(it) != decimal.map(Decimal::mark);
     match Cell::of(text) {
         Cell::Missing if text.is_empty() => {
             bail!("the value is missing; fill it in or drop the row")
@@ -61,12 +80,8 @@ pub(super) fn value(text: &str, decimal_comma: bool) -> Result<Option<f64>> {
         Cell::Missing => {
             bail!("{} is a missing or infinite value; fill it in or drop the row", quoted(text))
         }
-        Cell::Number(_) if decimal_comma && text.contains('.') => bail!(
-            "{} has a point, but other numbers have a decimal comma; use one mark, and none for thousands",
-            quoted(text)
-        ),
-        Cell::Number(_) if !decimal_comma && text.contains(',') => bail!(
-            "the comma of {} may mark decimals or thousands; use a point for decimals, and nothing for thousands",
+        Cell::Number(_) if text.contains(is_foreign) => bail!(
+            "the mark in {} may set off thousands; save numbers without those, and name the decimal mark with `--decimal point` or `--decimal comma`",
             quoted(text)
         ),
         cell => Ok(cell.number()),

@@ -14,6 +14,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, builder::BoolishValueParser};
 
 use crate::dataset::Dataset;
+pub use cell::Decimal;
 use libsvm::Libsvm;
 use table::Table;
 pub use target::Prediction;
@@ -32,6 +33,9 @@ pub struct Reading {
     /// Whether a table has a header [default: if its first row has no number]
     #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub header: Option<bool>,
+    /// A table's decimal mark [default: the one that its numbers show]
+    #[arg(long)]
+    pub decimal: Option<Decimal>,
     /// What the target holds [default: classes if words, two numbers, or up to 30 whole numbers that repeat]
     #[arg(long)]
     pub task: Option<Prediction>,
@@ -65,8 +69,11 @@ impl Reading {
         let (name, is_libsvm) = (&text.name, Libsvm::recognises(&text));
         let (form, train, test) = if is_libsvm {
             ensure!(
-                self.target.is_none() && self.ignore.is_empty() && self.header.is_none(),
-                "{name} is LIBSVM text; `--target`, `--ignore` and `--header` are for tables"
+                self.target.is_none()
+                    && self.ignore.is_empty()
+                    && self.header.is_none()
+                    && self.decimal.is_none(),
+                "{name} is LIBSVM text; `--target`, `--ignore`, `--header` and `--decimal` are for tables"
             );
             let file = Libsvm::parse(&text)?;
             let indices = file.indices();
@@ -82,9 +89,9 @@ impl Reading {
                     test.name
                 );
                 let test = Table::parse(&test, self.header)?;
-                test.dense(&test.align(&table, &roles)?)
+                test.dense(&test.align(&table, &roles)?, self.decimal)
             });
-            (table.form(&roles), table.dense(&roles)?, test.transpose()?)
+            (table.form(&roles), table.dense(&roles, self.decimal)?, test.transpose()?)
         };
 
         let target = Target::decide(&train.labels, self.task)?;

@@ -36,6 +36,11 @@ impl<'a> Records<'a> {
         all.into_iter().max_by_key(fit).expect("there are separators")
     }
 
+    /// Whether spreadsheets write this separator where the comma is taken by decimals.
+    pub fn has_semicolons(self) -> bool {
+        self.separator == b';'
+    }
+
     pub fn iter(self) -> impl Iterator<Item = Record> + 'a {
         let mut reader = ReaderBuilder::new();
         reader.delimiter(self.separator).has_headers(false).flexible(true);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::cell::{self, Cell};
+use super::cell::{self, Cell, Decimal};
 use super::heading::{Heading, unclear};
 use super::records::{Record, Records};
 use super::target::{Label, Labels};
@@ -68,7 +68,7 @@ impl<'a> Table<'a> {
         if let Some(first) = rows.next()
             && (self.heading.header.is_none() && reading.header.is_none())
             && Cell::of(first.cell(target)) == Cell::Word
-            && !rows.any(|row| row.cell(target).eq_ignore_ascii_case(first.cell(target)))
+            && !rows.any(|row| key(row.cell(target)) == key(first.cell(target)))
         {
             bail!(unclear(self.name, first.line));
         }
@@ -113,25 +113,22 @@ impl<'a> Table<'a> {
         Ok(Roles { features, target: counterpart(&roles.target)? })
     }
 
-    pub fn dense(&self, Roles { features, target }: &Roles) -> Result<Samples> {
-        let name = self.name;
+    pub fn dense(&self, roles: &Roles, decimal: Option<Decimal>) -> Result<Samples> {
+        let (name, Roles { features, target }) = (self.name, roles);
         let mut data = Dataset::zeros(self.rows, features.len())
             .with_context(|| format!("{name} is too large"))?;
-        let decimal_comma = self.samples().any(|row| {
-            features.iter().chain([target]).any(|it| cell::has_decimal_comma(row.cell(*it)))
-        });
+        let decimal = decimal.or_else(|| self.decimal(roles));
         let mut labels = Vec::with_capacity(self.rows);
         for (row, (values, _)) in self.samples().zip(data.rows_mut()) {
             let fault =
                 |column, cause| anyhow!("{name}:{}: {}: {cause}", row.line, self.column(column));
-            let read = |column| {
-                cell::value(row.cell(column), decimal_comma).map_err(|it| fault(column, it))
-            };
+            let read =
+                |column| cell::value(row.cell(column), decimal).map_err(|it| fault(column, it));
             for (value, &column) in values.iter_mut().zip(features) {
                 *value = read(column)?.ok_or_else(|| {
                     let (word, number) = (quoted(row.cell(column)), column + 1);
                     let ways = format!("`--ignore {number}` leaves the column out, and `--target {number}` predicts it");
-                    fault(column, anyhow!("{word} is not a number; {ways}"))
+                    fault(column, anyhow!("{word} is not a plain number; {ways}"))
                 })?;
             }
             let label = match read(*target)? {
@@ -142,6 +139,16 @@ impl<'a> Table<'a> {
         }
         let labels = Labels { file: name.into(), column: Some(self.column(*target)), rows: labels };
         Ok(Samples { data, labels })
+    }
+
+    /// The decimal mark, if the table shows it.
+    fn decimal(&self, Roles { features, target }: &Roles) -> Option<Decimal> {
+        let is_shown = |decimal: &Decimal| {
+            let columns = features.iter().chain([target]);
+            self.samples().any(|row| columns.clone().any(|it| decimal.is_shown_by(row.cell(*it))))
+        };
+        let usual = (!self.records.has_semicolons()).then_some(Decimal::Point);
+        [Decimal::Comma, Decimal::Point].into_iter().find(is_shown).or(usual)
     }
 
     /// How the text was read.
@@ -206,7 +213,7 @@ impl<'a> Table<'a> {
     }
 }
 
-/// A column's name without its letter case, and with any spaces as one underscore.
+/// A name without its letter case, and with any spaces as one underscore.
 fn key(title: &str) -> String {
     title.split_whitespace().collect::<Vec<_>>().join("_").to_lowercase()
 }

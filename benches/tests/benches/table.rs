@@ -2,7 +2,7 @@
 
 use std::{fs, io::Write};
 
-use benches::{Input, Model, Prediction, Reading};
+use benches::{Decimal, Input, Model, Prediction, Reading};
 use faer::{col, mat};
 use flate2::{Compression, write::GzEncoder};
 use tempfile::tempdir;
@@ -63,6 +63,7 @@ fn every_form_of_a_table_reads_as_that_table() {
         CLEAN.replace("20", "+2.0E1"),
         CLEAN.replacen("dog", "DOG", 1),
         format!("\u{feff}{rows}"),
+        rows.replacen("cat", "CAT", 1),
         format!("Pets\n\n{rows}"),
         format!("sep=,\n{CLEAN}"),
         format!("Pets; all of them,,\nRows:,4,\nSaved 12:30\n,,\n{CLEAN}"),
@@ -89,14 +90,14 @@ fn faults_and_ambiguities_are_named_with_their_line_and_column() {
         (CLEAN.replace("30", "").replace('\n', "\r\n\r\n"), "data:5: column 2"),
         (CLEAN.replace("30", "NaN").replace('\n', "\r"), "data:3: column 2"),
         (CLEAN.replace("-2.25", "#N/A"), "data:3: column 1 (\"width\"): \"#N/A\" is a missing"),
-        (CLEAN.replace("40", "tall"), "data:4: column 2 (\"height\"): \"tall\" is not a number"),
+        (CLEAN.replace("40", "tall"), "data:4: column 2 (\"height\"): \"tall\" is not a plain"),
         (CLEAN.replace("50,dog", "50,NA"), "data:5: column 3 (\"kind\"): \"NA\" is a missing"),
         (CLEAN.replace("50,dog", "50"), "data:5: column 3 (\"kind\"): the value is missing"),
         (CLEAN.replace("50,dog", "50,7"), "data:5: column 3 (\"kind\"): the label 7 mixes"),
         (CLEAN.replace("50", "5,0"), "data:5: 4 cells, but the table has 3 columns"),
         (CLEAN.replace("40,cat", "40,\"cat"), "is a quote left open?"),
-        (CLEAN.replace("40", "\"1,040\""), "data:4: column 2 (\"height\"): the comma of \"1,040\""),
-        (CLEAN.replace("40", "\"4,5\""), "data:2: column 1 (\"width\"): \"1.5\" has a point"),
+        (CLEAN.replace("40", "\"1,040\""), "data:4: column 2 (\"height\"): the mark in \"1,040\""),
+        (CLEAN.replace("40", "\"4,5\""), "data:2: column 1 (\"width\"): the mark in \"1.5\""),
         (CLEAN.replace("width,", ""), "data:1: 2 cells, but the rows below have 3"),
         (CLEAN.replace("height", "2024"), "data:1: this may be a header or a row"),
         (CLEAN.replace("width,height", "400,410"), "data:1: this may be a header or a row"),
@@ -118,6 +119,16 @@ fn faults_and_ambiguities_are_named_with_their_line_and_column() {
 }
 
 #[test]
+fn a_mark_that_may_set_off_thousands_needs_the_flag() {
+    for (decimal, mark) in [(Decimal::Point, '.'), (Decimal::Comma, ',')] {
+        let text = format!("x;y\n1{mark}250;0\n980;1");
+        assert!(plain(&text).unwrap_err().contains("data:2: column 1 (\"x\"): the mark in"));
+        let reading = Reading { decimal: Some(decimal), ..Reading::default() };
+        assert_eq!(read(&reading, text, None).unwrap().train.matrix()[(0, 0)], 1.25);
+    }
+}
+
+#[test]
 fn columns_are_chosen_by_name_or_number() {
     let text = "Name,Body mass,1,tame,tame\nRex,7.5,3,True,1\nTom,4.5,2,FALSE,1\nBo,1.5,1,true,0";
     let choose = |target: &str, header| {
@@ -125,7 +136,7 @@ fn columns_are_chosen_by_name_or_number() {
             target: Some(target.into()),
             ignore: vec!["name".into(), "5".into()],
             header,
-            task: None,
+            ..Reading::default()
         };
         read(&reading, text, None).map(|it| it.train)
     };
