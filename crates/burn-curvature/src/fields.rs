@@ -4,8 +4,11 @@
 #![allow(missing_docs, reason = "hidden, and the names say it")]
 
 use crate::raw::{self, Raw};
+use burn::backend::ops::FloatTensorOps;
+use burn::backend::{AutodiffBackend, Dispatch, TensorMetadata};
 use burn::module::{Flag, Module, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::tensor::{Bool, Int, Tensor};
+use std::collections::HashMap;
 
 /// A parameter or a running statistic, as stored: a LoRA layer has three.
 pub struct Field {
@@ -17,6 +20,16 @@ pub struct Field {
 impl Field {
     pub fn is_trainable(&self) -> bool {
         raw::is_trainable(&self.tensor)
+    }
+
+    /// These values in the place of this field's, on or off the autodiff graph as it is.
+    pub fn holding(&self, values: Raw) -> Raw {
+        if !raw::is_autodiff(&self.tensor) || !self.tensor.dtype().is_float() {
+            return if self.tensor.dtype().is_float() { raw::plain(values) } else { values };
+        }
+        let mut tensor = Dispatch::from_inner(raw::plain(values));
+        tensor.autodiff = self.tensor.autodiff;
+        Dispatch::float_set_require_grad(tensor, self.is_trainable())
     }
 }
 
@@ -71,10 +84,7 @@ impl ModuleVisitor for Fields {
 /// Replaces each tensor by what `replace` makes of it and its index in [`Fields::tensors`].
 ///
 /// Clones of a module share their running statistics, so those change in every clone.
-pub(crate) fn replace_tensors<M: Module>(
-    module: M,
-    mut replace: impl FnMut(usize, Raw) -> Raw,
-) -> M {
+pub fn replace_tensors<M: Module>(module: M, mut replace: impl FnMut(usize, Raw) -> Raw) -> M {
     struct Mapper<'a>(&'a mut dyn FnMut(usize, Raw) -> Raw, usize);
 
     impl Mapper<'_> {
@@ -113,7 +123,9 @@ pub fn with_flags<M: Module>(module: M, flags: &[bool]) -> M {
 
     impl ModuleMapper for Mapper<'_> {
         fn map_flag(&mut self, flag: Param<Flag>) -> Param<Flag> {
-            flag.with_value(*self.0.next().expect("a module maps the flags that it visits"))
+            let value = *self.0.next().expect("a module maps the flags that it visits");
+            // Setting it would also change what `train` makes of it.
+            if flag.is_enabled() == value { flag } else { flag.with_value(value) }
         }
     }
 
@@ -123,4 +135,19 @@ pub fn with_flags<M: Module>(module: M, flags: &[bool]) -> M {
 /// A trainable copy with running statistics of its own, and without gradient checkpointing.
 pub fn independent_copy<M: Module>(module: &M, flags: &[bool]) -> M {
     with_flags(module.valid().train(), flags)
+}
+
+/// A copy that shares no running statistic and no autodiff leaf with `module`, and is otherwise the
+/// same. `values` may give a tensor, by its index in [`Fields::tensors`], other values.
+pub fn copy<M: Module>(module: &M, mut values: impl FnMut(usize) -> Option<Raw>) -> M {
+    // Only this copies the statistics, and it brings them up to date first.
+    let copy = module.valid();
+    let Fields { tensors, flags, .. } = Fields::of(module);
+    let mut leaves = HashMap::new();
+    let copy = replace_tensors(copy, |index, _| {
+        let field = &tensors[index];
+        let tensor = field.holding(values(index).unwrap_or_else(|| field.tensor.clone()));
+        if field.is_trainable() { leaves.entry(field.id).or_insert(tensor).clone() } else { tensor }
+    });
+    with_flags(copy, &flags)
 }

@@ -131,7 +131,7 @@ impl Parameters {
     ///
     /// # Panics
     ///
-    /// If `weights` is not of length [`dim`](Self::dim), or the model does not train one of these
+    /// If `weights` is not of length [`dim`](Self::dim), or the model trains none of these
     /// parameters, as after `valid()`.
     pub fn write<M: Module>(&self, model: M, weights: Tensor<1>) -> M {
         assert_eq!(weights.dims(), [self.dim()], "the weights do not fit this layout");
@@ -142,9 +142,7 @@ impl Parameters {
         };
         let mut writer = Writer { layout: self, part, written: HashMap::new() };
         let model = model.map(&mut writer);
-        if let Some(slot) = self.slots.iter().find(|slot| !writer.written.contains_key(&slot.id)) {
-            panic!("the model has no trainable `{}` with this layout's id", slot.path);
-        }
+        assert!(!writer.written.is_empty(), "the model trains none of this layout's parameters");
         model
     }
 

@@ -37,7 +37,8 @@ impl Statistics {
     pub fn filter_map(&self, mut value: impl FnMut(Key, Tensor<1>) -> Option<Tensor<1>>) -> Self {
         let replace = |(&key, old): (&Key, &DispatchTensor)| {
             let new = value(key, self.flat(key))?.clamp_max(old.dtype().finfo()?.max);
-            Some((key, Dispatch::float_reshape(new.cast(old.dtype()).into_dispatch(), old.shape())))
+            let new = Dispatch::float_reshape(new.cast(old.dtype()).into_dispatch(), old.shape());
+            Some((key, new))
         };
         Self(self.0.iter().filter_map(replace).collect())
     }

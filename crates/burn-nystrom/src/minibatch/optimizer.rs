@@ -12,6 +12,7 @@ use burn_curvature::Batch;
 use super::checkpoint::{self, Groups, Transfer};
 use super::config::NystromConfig;
 use super::driver::{Driver, Stepped};
+use super::inventory::Signature;
 use super::lock;
 use super::output::HasLoss;
 use super::report::{PendingReport, StepReport};
@@ -84,7 +85,7 @@ impl NystromOptimizer {
 
     /// Returns `loss(model, batch)`: the loss, or [anything that has one](HasLoss).
     ///
-    /// Call it once for each batch whose gradient goes into the next step, and for no other. When a
+    /// The batch counts towards the next step, unless `model` comes from `valid()`. When a
     /// sketch is due, `loss` first runs on placeholders without values, to measure its curvature.
     /// Terms that are added to the loss afterwards are trained on, but their curvature is not seen.
     pub fn forward<M: Module, B: Batch, O: HasLoss>(
@@ -93,6 +94,10 @@ impl NystromOptimizer {
         batch: B,
         loss: impl Fn(&M, B) -> O,
     ) -> O {
+        if Signature::of(model).is_ok_and(|signature| signature.trainable.is_empty()) {
+            // A model that is being validated has no part in the next step.
+            return loss(model, batch);
+        }
         self.driver.watch(model, &batch, &|model, batch| loss(model, batch).loss());
         let output = loss(model, batch);
         self.driver.add_loss(output.loss());

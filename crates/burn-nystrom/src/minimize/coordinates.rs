@@ -33,10 +33,10 @@ impl Coordinates {
         self
     }
 
-    /// With the eigenvalues of `sketch` brought down to `level`.
-    pub fn flattened(mut self, sketch: &Sketch, level: f64) -> Self {
+    /// With each eigenvalue of `sketch` multiplied by its `factor`.
+    pub fn stretched(mut self, sketch: &Sketch, factor: impl Fn(f64) -> f64) -> Self {
         self.0.extend(sketch.basis().map(|basis| {
-            let factors = sketch.eigenvalues().iter().map(|value| level / value.max(level));
+            let factors = sketch.eigenvalues().iter().map(|value| factor(*value));
             Factor::Stretch {
                 basis: basis.clone(),
                 changes: algebra::row(root_changes(factors), basis),

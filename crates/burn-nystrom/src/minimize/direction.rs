@@ -7,6 +7,7 @@ use super::coordinates::Coordinates;
 use super::meter::Point;
 use super::pairs::Pairs;
 use crate::Sketch;
+use crate::sketch::Vectors;
 
 /// How the sketch N and the damping ρ turn the gradient g into a direction. Each points downhill
 /// whatever the signs of the curvature.
@@ -32,15 +33,37 @@ impl Direction {
         if self == Self::Regularized && damping > 0.0 {
             return sketch.solve(gradient.clone(), damping).neg();
         }
-        let least = sketch.eigenvalues().last().map(|least| least + damping);
-        let scale = |vector| sketch.scale(vector, |value| least.unwrap_or(1.0) / (value + damping));
-        let precondition = |vector| coordinates.around(vector, scale);
-        // Knowing no curvature, take a step of unit length.
-        let level =
-            least.unwrap_or(if coordinates.is_identity() { point.gradient_norm } else { 1.0 });
+        let (factor, level) = starting_matrix(point, (coordinates, sketch), damping);
+        let precondition = |vector| coordinates.around(vector, |it| sketch.scale(it, &factor));
         match pairs.solve(gradient, precondition) {
             Some(solution) => solution.neg(),
             None => precondition(gradient.clone()).div_scalar(-level),
         }
     }
+}
+
+/// The quasi-Newton starting matrix, in the `coordinates`: it multiplies each eigenvector of the
+/// `sketch` by the factor for its eigenvalue, and everything by one over the level.
+fn starting_matrix(
+    point: &Point,
+    (coordinates, sketch): (&Coordinates, &Sketch),
+    damping: f64,
+) -> (impl Fn(f64) -> f64, f64) {
+    // Knowing no curvature, take a step of unit length.
+    let unknown = if coordinates.is_identity() { point.gradient_norm } else { 1.0 };
+    let level = sketch.eigenvalues().last().map_or(unknown, |least| least + damping);
+    (move |value| level / (value + damping), level)
+}
+
+/// That matrix in full, as c·RᵀR: the square R, and c.
+pub(super) fn root(
+    point: &Point,
+    place: (&Coordinates, &Sketch),
+    damping: f64,
+) -> (Tensor<2>, f64) {
+    let (factor, level) = starting_matrix(point, place, damping);
+    let (weights, dim) = (&point.weights, point.weights.dims()[0]);
+    let identity =
+        Vectors::Units((0..dim).collect()).rows(dim, (&weights.device(), weights.dtype()));
+    (place.0.clone().stretched(place.1, factor).outward(identity), level.recip())
 }

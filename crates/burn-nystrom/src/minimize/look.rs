@@ -47,19 +47,27 @@ pub(super) struct Looker<'a, 'b, 'data> {
     random: &'a mut ChaCha8Rng,
     /// `None` if the loss has no finite curvature here, or none that can be computed.
     curvature: Option<Curvature<'b>>,
+    /// Its rows, as a share of the sample's.
+    share: f64,
 }
 
 impl<'a, 'b, 'data> Looker<'a, 'b, 'data> {
+    /// A look that `is_final` sees the Hessian on all rows, and another what the sketches do.
     pub fn new(
         meter: &'a mut Meter<'b, 'data>,
         point: &'a Point,
         random: &'a mut ChaCha8Rng,
+        is_final: bool,
     ) -> Result<Self> {
-        let curvature = match meter.sample.curvature(&point.weights) {
+        let (objective, share) = match is_final {
+            true => ((meter.judge)()?, meter.all_rows()),
+            false => (meter.sample, 1.0),
+        };
+        let curvature = match objective.curvature(&point.weights) {
             Err(burn_curvature::Error::Unsupported { .. }) => None,
             curvature => Some(curvature?),
         };
-        Ok(Self { meter, point, random, curvature })
+        Ok(Self { meter, point, random, curvature, share })
     }
 
     /// Looks with sketches of this `size`. `None` if the budget runs out, or if the weights have one
@@ -80,7 +88,8 @@ impl<'a, 'b, 'data> Looker<'a, 'b, 'data> {
             Look { coordinates, sketch, newton, promise, ridge, is_complete: is_full || was_even };
 
         if look.sketch.eigenvalues().first().is_some_and(|top| level < trusted.sqrt() * top) {
-            let mut coordinates = look.coordinates.flattened(&look.sketch, level);
+            let mut coordinates =
+                look.coordinates.stretched(&look.sketch, |it| level / it.max(level));
             if !is_full {
                 let Some((scaled, was_even)) = self.scale(coordinates)? else { return Ok(None) };
                 (coordinates, look.is_complete) = (scaled, look.is_complete && was_even);
@@ -165,7 +174,7 @@ impl<'a, 'b, 'data> Looker<'a, 'b, 'data> {
         probes: Tensor<2>,
     ) -> Result<Option<Tensor<2>>> {
         let Some(curvature) = &self.curvature else { return Ok(Some(probes.zeros_like())) };
-        if !self.meter.charge(probes.dims()[0], 1.0) {
+        if !self.meter.charge(probes.dims()[0], self.share) {
             return Ok(None);
         }
         let products = coordinates.view(curvature).apply(probes).map_err(Error::from)?;

@@ -50,6 +50,8 @@ pub(super) struct Meter<'a, 'data> {
     pub objective: &'a Objective<'data>,
     /// The objective whose curvature is sketched.
     pub sample: &'a Objective<'data>,
+    /// Gives the objective with its Hessian on all the data.
+    pub judge: &'a dyn Fn() -> Result<&'a Objective<'data>>,
     /// The sizes of `objective` and `sample`, kept because a stream counts its rows to tell them.
     pub cost: Cost,
     pub sample_cost: Cost,
@@ -61,13 +63,14 @@ impl<'a, 'data> Meter<'a, 'data> {
     pub fn new(
         objective: &'a Objective<'data>,
         sample: Option<&'a Objective<'data>>,
+        judge: &'a dyn Fn() -> Result<&'a Objective<'data>>,
         budget: Option<f64>,
     ) -> Result<Self> {
         let budget = budget.unwrap_or(f64::INFINITY);
         let cost = objective.cost()?;
         let sample_cost = sample.map_or(Ok(cost), Objective::cost)?;
         let sample = sample.unwrap_or(objective);
-        Ok(Self { objective, sample, cost, sample_cost, counts: Counts::default(), budget })
+        Ok(Self { objective, sample, judge, cost, sample_cost, counts: Counts::default(), budget })
     }
 
     /// The work left.
@@ -103,6 +106,7 @@ impl<'a, 'data> Meter<'a, 'data> {
         }
         // Near a minimum the gradient is all rounding error, which the order of the rows changes.
         let size = origin.weights.clone().abs() * 0.1 + origin.weights.clone().abs().mean() * 0.1;
+        let size = size.clone().mask_fill(size.equal_elem(0.0), 0.1);
         let elsewhere = origin.weights.clone() + self.noise_like(&size, 0) * size;
         match self.affords(2).then(|| self.point(elsewhere)).transpose()?.flatten() {
             Some(point) if !self.repeats(&point)? => Err(Error::DataChanges),
@@ -230,6 +234,11 @@ impl<'a, 'data> Meter<'a, 'data> {
             .sketch(&coordinates.view(&curvature), previous, seed)
             .or_else(Sketch::if_not_finite)
             .map(Some)
+    }
+
+    /// All the data's rows, as a share of the sample's.
+    pub fn all_rows(&self) -> f64 {
+        self.cost.rows as f64 / self.sample_cost.rows as f64
     }
 
     /// Counts `products` on this `share` of the sample, unless that leaves no budget for a gradient.

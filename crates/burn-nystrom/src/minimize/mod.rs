@@ -1,5 +1,6 @@
 //! Full-batch optimizers: a direction paired with a line search, run until there is an outcome.
 
+mod broyden;
 mod config;
 mod coordinates;
 mod damper;
@@ -15,11 +16,13 @@ mod schedule;
 mod search;
 mod settle;
 
+use std::cell::OnceCell;
 use std::ops::ControlFlow;
 
 use burn::module::Module;
 use burn::tensor::Tensor;
-use burn_curvature::Data;
+use burn_curvature::fields::Fields;
+use burn_curvature::{Data, Matrix};
 
 pub use config::MinimizerConfig;
 pub use direction::Direction;
@@ -27,9 +30,10 @@ pub use report::{Counts, Outcome, Solution, Step};
 pub use search::Search;
 
 use crate::matrix::or_hessian;
+use crate::statistics::Statistics;
 use crate::{Error, Result};
 use meter::Meter;
-use report::Settler;
+use report::Loader;
 use returned::{Returned, collect_graphs, without_noise};
 use run::{Run, Turn};
 
@@ -136,15 +140,28 @@ impl<'a> Minimizer<'a> {
         if objective.is_random() {
             return Err(Error::RandomLoss);
         }
-        let config = config.with_matrix(matrix);
-        let sample = sample.map(|sample| config.init(&quiet, sample, loss)).transpose()?;
-        let mut meter = Meter::new(&objective, sample.as_ref(), self.config.budget)?;
+        let sample = sample
+            .map(|it| config.clone().with_matrix(matrix).init(&quiet, it, loss))
+            .transpose()?;
+        // The Gauss-Newton matrix cannot tell a saddle from a minimum.
+        let hessian = OnceCell::new();
+        let judge = || match matrix {
+            Matrix::Hessian => Ok(&objective),
+            _ => hessian
+                .get_or_init(|| {
+                    config.clone().with_matrix(Matrix::Hessian).init(&quiet, data, loss)
+                })
+                .as_ref()
+                .map_err(|error| error.clone().into()),
+        };
+        let mut meter = Meter::new(&objective, sample.as_ref(), &judge, self.config.budget)?;
         let origin = meter.origin()?;
         if !D::RESIDENT {
             meter.check_passes(&origin)?;
         }
 
         let returned = Returned { model: &quiet, data, loss, objective: &objective };
+        let is_coarse = returned.is_coarse();
         let mut run = Run::start(&self.config, meter, origin)?;
         let outcome = loop {
             let (damping, step_size, observer) = match (run.turn()?, &mut self.observer) {
@@ -152,7 +169,10 @@ impl<'a> Minimizer<'a> {
                 (Turn::Stepped { damping, length }, Some(observer)) => (damping, length, observer),
                 _ => continue,
             };
-            let (loss, gradient_norm) = returned.figures(&run.point, None)?;
+            let (loss, gradient_norm) = match is_coarse {
+                true => returned.figures(&returned.at(&run.point.weights)?)?,
+                false => (run.point.loss, run.point.gradient_norm),
+            };
             let verdict = observer(&Step {
                 step: run.steps,
                 loss,
@@ -163,7 +183,7 @@ impl<'a> Minimizer<'a> {
                 counts: run.meter.counts,
                 weights: &run.point.weights,
                 parameters: objective.parameters(),
-                statistics: Settler(&|| returned.statistics(&run.point.weights)),
+                model: Loader(&|| Ok(Fields::of(&returned.at(&run.point.weights)?.valid()))),
             });
             collect_graphs(&objective);
             if verdict.is_break() {
@@ -171,10 +191,22 @@ impl<'a> Minimizer<'a> {
             }
         };
 
-        let statistics = returned.statistics(&run.point.weights)?;
-        let (loss, gradient_norm) = returned.figures(&run.point, statistics.as_ref())?;
+        if !D::RESIDENT && matches!(outcome, Outcome::Converged | Outcome::Stalled) {
+            // A change that the loss at the start has dwarfed shows now.
+            run.meter.check_passes(&run.point)?;
+        }
+
+        let mut figures = (run.point.loss, run.point.gradient_norm);
+        let mut statistics = None;
+        if is_coarse || objective.updates_statistics() {
+            let settled = returned.at(&run.point.weights)?;
+            (figures, statistics) = (returned.figures(&settled)?, Some(Statistics::of(&settled)));
+        }
         let model = objective.parameters().write(model, run.point.weights);
-        statistics.into_iter().for_each(|statistics| statistics.restore(&model));
+        if let Some(settled) = statistics {
+            settled.restore(&model);
+        }
+        let (loss, gradient_norm) = figures;
         let (steps, counts) = (run.steps, run.meter.counts);
         Ok(Solution { model, outcome, loss, gradient_norm, steps, counts, matrix })
     }

@@ -1,13 +1,12 @@
 //! What a run tells its caller.
 
+use std::collections::{HashMap, VecDeque};
 use std::fmt;
 
 use burn::module::Module;
 use burn::tensor::Tensor;
-use burn_curvature::fields::{Fields, independent_copy};
+use burn_curvature::fields::{self, Fields};
 use burn_curvature::{Matrix, Parameters};
-
-use crate::statistics::Statistics;
 
 /// What a run has computed so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -45,44 +44,38 @@ pub struct Step<'a> {
     pub weights: &'a Tensor<1>,
     /// The layout of `weights`.
     pub parameters: &'a Parameters,
-    pub(super) statistics: Settler<'a>,
+    pub(super) model: Loader<'a>,
 }
 
-/// Computes the running statistics at a step's weights, if the model has any.
+/// Gives the tensors of the model that a step stands for.
 #[derive(Clone, Copy)]
-pub(super) struct Settler<'a>(pub &'a dyn Fn() -> crate::Result<Option<Statistics>>);
+pub(super) struct Loader<'a>(pub &'a dyn Fn() -> crate::Result<Fields>);
 
-impl fmt::Debug for Settler<'_> {
+impl fmt::Debug for Loader<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Settler").finish_non_exhaustive()
+        f.debug_struct("Loader").finish_non_exhaustive()
     }
 }
 
 impl Step<'_> {
     /// The model that the run would return if it ended here, for validation or a checkpoint. `model`
-    /// is a clone of the one that is being minimized, also after `valid()`. Running statistics take
-    /// a few passes over the data.
+    /// is a clone of the one that is being minimized, or of a part, also after `valid()`. Running
+    /// statistics take a few passes over the data.
     ///
     /// # Panics
-    /// If `model` is another one, or the data fails to load.
+    /// If `model` has none of the parameters, or the data fails to load.
     pub fn load<M: Module>(&self, model: M) -> M {
-        let fields = Fields::of(&model);
-        if !fields.tensors.iter().any(|field| field.is_trainable()) {
-            let trainable = independent_copy(&model, &fields.flags);
-            return self.fill(trainable).valid();
-        }
-        self.fill(model)
-    }
-
-    fn fill<M: Module>(&self, model: M) -> M {
-        let statistics = self.statistics.0().unwrap_or_else(|error| panic!("{error}"));
-        let Some(statistics) = statistics else {
-            return self.parameters.write(model, self.weights.clone());
-        };
-        // Clones share their statistics, and a later step must not change this one's.
-        let model = independent_copy(&model, &Fields::of(&model).flags);
-        statistics.restore(&model);
-        self.parameters.write(model, self.weights.clone())
+        let found = self.model.0().unwrap_or_else(|error| panic!("{error}"));
+        // A frozen copy has the ids of its original, and is told from it by the order.
+        let mut by_id = HashMap::<_, VecDeque<_>>::new();
+        found
+            .tensors
+            .into_iter()
+            .for_each(|it| by_id.entry(it.id).or_default().push_back(it.tensor));
+        let own = Fields::of(&model).tensors;
+        let is_known = own.iter().any(|field| by_id.contains_key(&field.id));
+        assert!(is_known, "`Step::load` needs a clone of the model that is being minimized");
+        fields::copy(&model, |index| by_id.get_mut(&own[index].id)?.pop_front())
     }
 }
 

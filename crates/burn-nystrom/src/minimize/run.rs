@@ -4,10 +4,11 @@
 use burn_curvature::algebra;
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
 
+use super::broyden::Broyden;
 use super::config::MinimizerConfig;
 use super::coordinates::Coordinates;
 use super::damper::Damper;
-use super::direction::Direction;
+use super::direction::{self, Direction};
 use super::look::{Look, Looker};
 use super::meter::{Meter, Point, Trial, resolution};
 use super::pairs::Pairs;
@@ -38,6 +39,8 @@ pub(super) struct Run<'a, 'data> {
     coordinates: Coordinates,
     damper: Damper,
     pairs: Pairs,
+    /// Takes over from the sketches and the pairs, where it costs little beside a gradient.
+    dense: Option<Broyden>,
     progress: Progress,
     /// Whether the last search failed.
     retrying: bool,
@@ -76,6 +79,7 @@ impl<'a, 'data> Run<'a, 'data> {
             coordinates: Coordinates::default(),
             sketch: Sketch::default(),
             damper: Damper::new(config.damping),
+            dense: None,
             retrying: false,
             gain: f64::INFINITY,
             provisional: None,
@@ -94,6 +98,8 @@ impl<'a, 'data> Run<'a, 'data> {
             return Ok(Turn::Ended(Outcome::BudgetSpent));
         } else if self.point.gradient_norm == 0.0 || self.progress.has_ceased(self.steps) {
             return self.conclude();
+        } else if self.dense.is_some() {
+            return self.dense_turn();
         } else if self.may_change_coordinates() && self.schedule.wants_a_look(self.steps) {
             return self.reconsider();
         } else if !self.refresh()? {
@@ -101,6 +107,13 @@ impl<'a, 'data> Run<'a, 'data> {
         }
 
         let damping = self.damper.at(&self.point);
+        if self.schedule.goes_dense(self.steps) && !self.retrying {
+            let (root, scale) =
+                direction::root(&self.point, (&self.coordinates, &self.sketch), damping);
+            self.dense = Some(Broyden::new(root, scale, &self.point.gradient)?);
+            self.pairs.truncate(0);
+            return self.dense_turn();
+        }
         let direction = self.config.direction;
         let direction =
             direction.at(&self.point, (&self.coordinates, &self.sketch), damping, &self.pairs);
@@ -115,6 +128,18 @@ impl<'a, 'data> Run<'a, 'data> {
                 Ok(Turn::Again)
             }
         }
+    }
+
+    fn dense_turn(&mut self) -> Result<Turn> {
+        let mut dense = self.dense.take().expect("the caller has checked");
+        let direction = dense.direction(&self.point.gradient);
+        let Some(trial) = self.config.search.run(&mut self.meter, &self.point, &direction)? else {
+            self.schedule.leave_dense(self.steps);
+            return Ok(Turn::Again);
+        };
+        dense.learn(&trial)?;
+        self.dense = Some(dense);
+        Ok(self.accept(Trial { pair: None, ..trial }, 0.0))
     }
 
     fn accept(&mut self, Trial { point, length, pair, .. }: Trial, damping: f64) -> Turn {
@@ -147,14 +172,15 @@ impl<'a, 'data> Run<'a, 'data> {
         Ok(true)
     }
 
-    /// The published methods keep to their own steps, and a look only judges them.
+    /// The published methods keep to their own steps, and a damping that was set is in the weights'
+    /// units. A look only judges those.
     fn may_change_coordinates(&self) -> bool {
-        self.config.direction == Direction::QuasiNewton
+        self.config.direction == Direction::QuasiNewton && self.config.damping.is_none()
     }
 
     fn look(&mut self, spare: bool) -> Result<Option<Look>> {
         let size = self.schedule.look(self.steps, &self.meter);
-        Looker::new(&mut self.meter, &self.point, &mut self.random)?.look(size, spare)
+        Looker::new(&mut self.meter, &self.point, &mut self.random, !spare)?.look(size, spare)
     }
 
     /// In mid-run: changes the coordinates if others are plainly better.
@@ -220,7 +246,7 @@ impl<'a, 'data> Run<'a, 'data> {
         Ok(Turn::Again)
     }
 
-    /// A step of the `look`'s that lowers the loss by more than its `noise`.
+    /// A step of the `look`'s, or towards zero, that lowers the loss by more than its `noise`.
     fn escape(&mut self, look: &Look, noise: f64) -> Result<Option<Trial>> {
         let loss = self.point.loss;
         let gains = |trial: &Trial| loss - trial.point.loss > noise;
@@ -229,6 +255,17 @@ impl<'a, 'data> Run<'a, 'data> {
                 Search::Wolfe.run(&mut self.meter, &self.point, &look.newton)?.filter(gains)
         {
             return Ok(Some(trial));
+        }
+        // Raw columns can saturate a network so far that it has neither slope nor curvature.
+        let inward = self.point.weights.clone().neg();
+        for kept in [1e-1, 1e-2, 1e-4, 1e-6, 0.0] {
+            if loss > 0.0
+                && self.meter.remaining() >= 1.0
+                && let Some(trial) =
+                    self.meter.trial(&self.point, &inward, 1.0 - kept)?.filter(gains)
+            {
+                return Ok(Some(Trial { pair: None, ..trial }));
+            }
         }
         let Some(ridge) = &look.ridge else { return Ok(None) };
         let scale = if loss == 0.0 { 1.0 } else { loss.abs() };
@@ -245,8 +282,10 @@ impl<'a, 'data> Run<'a, 'data> {
 
     fn restart(&mut self, Look { coordinates, sketch, .. }: Look) {
         (self.coordinates, self.sketch, self.retrying) = (coordinates, sketch, false);
-        // A damping that was set is in the units of the weights, and would mean nothing here.
         self.damper = Damper::new(None);
+        if self.dense.take().is_some() {
+            self.schedule.leave_dense(self.steps);
+        }
         self.pairs.truncate(0);
         self.progress = Progress::new(&self.point, self.steps, self.meter.epsilon());
     }

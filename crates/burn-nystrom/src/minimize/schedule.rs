@@ -7,6 +7,7 @@
 use burn_curvature::Cost;
 
 use super::config::MinimizerConfig;
+use super::direction::Direction;
 use super::meter::{Meter, Plan};
 use crate::{Result, SketchConfig};
 
@@ -24,6 +25,10 @@ const ROWS_PER_PRODUCT: f64 = 300.0;
 /// Bounds on what is chosen automatically: products, and bytes for a sketch or for the pairs.
 const MOST_PRODUCTS: usize = 512;
 const MOST_BYTES: usize = 1 << 30;
+
+/// The fewest steps before a dense matrix takes over, and its most bytes.
+const FIRST_DENSE: usize = 150;
+const MOST_DENSE_BYTES: f64 = (256 << 20) as f64;
 
 /// A run that is still going gets a fresh look after this many steps, sooner if a sketch spans more
 /// than the precision. Each further one waits until the run is this many times as long.
@@ -49,6 +54,10 @@ pub(super) struct Schedule {
     /// The steps before the last fresh look.
     looked: usize,
     suspects_units: bool,
+    /// The steps after which a dense matrix takes over, at the next sketch; never if it would be dear.
+    dense_from: usize,
+    /// The steps before the last sketch was due.
+    sketched: usize,
 }
 
 impl Schedule {
@@ -72,12 +81,24 @@ impl Schedule {
             due,
             looked: 0,
             suspects_units: false,
+            dense_from: dense_from(config, meter),
+            sketched: 0,
         })
     }
 
     /// Makes the next step take a sketch.
     pub fn hasten(&mut self) {
         self.due = 0;
+    }
+
+    /// Whether a dense matrix takes over after this many `steps`.
+    pub fn goes_dense(&self, steps: usize) -> bool {
+        steps >= self.dense_from && steps == self.sketched
+    }
+
+    /// Goes back to sketches after this many `steps`, for a while.
+    pub fn leave_dense(&mut self, steps: usize) {
+        (self.due, self.dense_from) = (0, steps + steps / 4);
     }
 
     /// Notes that a sketch has lost eigenvalues to rounding.
@@ -97,9 +118,11 @@ impl Schedule {
         let parameters = meter.objective.parameters();
         let (dim, dtype) = (parameters.dim(), parameters.dtype());
         let earned =
-            if dim <= FULL_LOOK { dim } else { (meter.counts.work as usize / 8).max(LEAST_LOOK) };
-        let affordable = (BUDGET_SHARE * meter.remaining() / meter.work(1, 1.0)) as usize;
-        let fitting = SketchConfig::largest(dim, dtype, MOST_BYTES).min(MOST_PRODUCTS);
+            if dim <= FULL_LOOK { dim } else { (meter.counts.work as usize / 32).max(LEAST_LOOK) };
+        let affordable =
+            (BUDGET_SHARE * meter.remaining() / meter.work(1, meter.all_rows())) as usize;
+        let bytes = self.fixed.map_or(MOST_BYTES, |sketch| sketch.memory_budget.min(MOST_BYTES));
+        let fitting = SketchConfig::largest(dim, dtype, bytes).min(MOST_PRODUCTS);
         earned.min(fitting).min(affordable.max(LEAST_LOOK)).max(1)
     }
 
@@ -113,6 +136,7 @@ impl Schedule {
         if self.grows {
             self.interval = (self.interval * GROWTH).min(LONGEST_INTERVAL);
         }
+        self.sketched = steps;
         self.due = steps.saturating_add(self.interval as usize);
         plan
     }
@@ -141,6 +165,19 @@ pub(super) fn pairs(meter: &Meter<'_, '_>) -> usize {
     let cheap = gradient_seconds(&meter.cost) * ELEMENTS / (5 * parameters.dim()) as f64;
     let fits = MOST_BYTES / (2 * parameters.dim() * parameters.dtype().size());
     (cheap as usize).clamp(10, 100).min(fits.max(5))
+}
+
+/// The steps that must pass before a dense matrix takes over: enough to pay for making it.
+fn dense_from(config: &MinimizerConfig, meter: &Meter<'_, '_>) -> usize {
+    let (dim, gradient) =
+        (meter.objective.parameters().dim() as f64, gradient_seconds(&meter.cost));
+    let is_automatic = config.direction == Direction::QuasiNewton
+        && config.sketch.is_none()
+        && config.pairs.is_none();
+    // A step reads the matrix once, and an element of it is twice as large as a weight.
+    let is_cheap = 2.0 * dim * dim / ELEMENTS <= gradient && 8.0 * dim * dim <= MOST_DENSE_BYTES;
+    let paid = 4.0 * dim.powi(3) / FLOPS / (TIME_SHARE * gradient);
+    if is_automatic && is_cheap { (paid as usize).max(FIRST_DENSE) } else { usize::MAX }
 }
 
 fn gradient_seconds(cost: &Cost) -> f64 {

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use burn::module::{Module, ParamId};
+use burn::backend::TensorMetadata;
+use burn::module::Module;
 use burn::tensor::Tensor;
 use burn_curvature::fields::{Fields, with_flags};
 
@@ -21,7 +22,7 @@ pub(super) struct Layer {
     /// The place of its flag among the model's.
     pub flag: usize,
     /// Those tensors, by their field's name.
-    tensors: HashMap<String, ParamId>,
+    tensors: HashMap<String, Key>,
 }
 
 pub(super) fn layers_with_statistics(model: &impl Module) -> Vec<Layer> {
@@ -31,20 +32,24 @@ pub(super) fn layers_with_statistics(model: &impl Module) -> Vec<Layer> {
         (parent.to_owned(), name.to_owned())
     };
     let layer = |(flag, path): (usize, &String)| {
-        let others = fields.tensors.iter().filter(|field| !field.is_trainable());
-        let others = others.map(|field| (split(&field.path), field.id));
+        let floats = fields
+            .tensors
+            .iter()
+            .filter(|it| !it.tensor.dtype().is_int() && !it.tensor.dtype().is_bool());
+        let others = (1..).zip(floats).filter(|(_, field)| !field.is_trainable());
+        let others = others.map(|(place, field)| (split(&field.path), (place, field.id)));
         let own = others.filter(|((parent, _), _)| *parent == split(path).0);
-        Layer { flag, tensors: own.map(|((_, name), id)| (name, id)).collect() }
+        Layer { flag, tensors: own.map(|((_, name), key)| (name, key)).collect() }
     };
     let layers = fields.flag_paths.iter().enumerate().map(layer);
     layers.filter(|layer| fields.flags[layer.flag] && !layer.tensors.is_empty()).collect()
 }
 
-/// The statistics that `model` would have from all rows of a `pass` in one batch.
-pub(super) fn statistics<M: Module>(model: M, pass: &Pass<M>) -> Result<Statistics> {
-    let layers = layers_with_statistics(&model);
+/// Gives `model` the statistics that it would have from all rows of a `pass` in one batch.
+pub(super) fn settle<M: Module>(model: &M, pass: &Pass<M>) -> Result<()> {
+    let layers = layers_with_statistics(model);
     let mut pooler = Pooler { layers: &layers, shares: None, batches: 0 };
-    pooler.pool(&model, pass, |_| true)?;
+    pooler.pool(model, pass, |_| true)?;
 
     // In training, a layer sees what those before it make of each batch's own statistics. So each is
     // measured again with the others in evaluation mode. Fields need not be in the order of use.
@@ -52,17 +57,26 @@ pub(super) fn statistics<M: Module>(model: M, pass: &Pass<M>) -> Result<Statisti
     for _ in 0..rounds {
         let mut change: f64 = 0.0;
         for layer in &layers {
-            let mut flags = vec![false; Fields::of(&model).flags.len()];
+            let mut flags = vec![false; Fields::of(model).flags.len()];
             flags[layer.flag] = true;
-            let is_own = |(_, id): Key| layer.tensors.values().any(|own| *own == id);
+            let is_own = |key| layer.tensors.values().any(|own| *own == key);
             change = change.max(pooler.pool(&with_flags(model.clone(), &flags), pass, is_own)?);
         }
         if change < SETTLED {
             break;
         }
     }
-    let (all, moving) = (Statistics::of(&model), pooler.shares.unwrap_or_default());
-    Ok(all.filter_map(|key, value| moving.contains_key(&key).then_some(value)))
+
+    // A layer that stands in several fields has one set of statistics, which `model` has apart.
+    let (all, moving) = (Statistics::of(model), pooler.shares.unwrap_or_default());
+    let tied = all.filter_map(|key, _| {
+        let mut twins: Vec<_> = moving.keys().filter(|twin| twin.1 == key.1).collect();
+        twins.sort_by_key(|twin| twin.0);
+        let sum = twins.iter().map(|twin| all.flat(**twin)).reduce(Tensor::add);
+        Some(sum.filter(|_| moving.contains_key(&key))? / twins.len() as f64)
+    });
+    tied.restore(model);
+    Ok(())
 }
 
 struct Pooler<'a> {
@@ -142,10 +156,9 @@ fn merge(
 ) -> HashMap<Key, Tensor<1>> {
     let shift = |key: &Key| Some(batch.get(key)?.clone() - pooled.get(key)?.clone());
     // The variance of all rows also holds that between the batches' means.
-    let between = |(_, id): Key| {
-        let layer = layers.iter().find(|layer| layer.tensors.get("running_var") == Some(&id))?;
-        let mean = layer.tensors.get("running_mean")?;
-        Some(shift(batch.keys().find(|(_, id)| id == mean)?)?.square() * (share * (1.0 - share)))
+    let between = |key| {
+        let layer = layers.iter().find(|layer| layer.tensors.get("running_var") == Some(&key))?;
+        Some(shift(layer.tensors.get("running_mean")?)?.square() * (share * (1.0 - share)))
     };
     let merged = |(&key, value): (&Key, &Tensor<1>)| {
         let mean = shift(&key).map_or(value.clone(), |shift| value.clone() - shift * (1.0 - share));

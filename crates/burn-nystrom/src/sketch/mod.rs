@@ -88,16 +88,20 @@ impl Sketch {
         self.eigenvalues.len()
     }
 
-    /// Multiplies the component of `vector` along each eigenvector by `factor(eigenvalue)`, which
-    /// must not be negative, and leaves the rest as it is.
+    /// Multiplies the component of `vector` along each eigenvector by `factor(eigenvalue)`, and
+    /// leaves the rest as it is.
     ///
     /// The map is applied as its square root R(v) = v + Uᵀ((√factor − 1) ∗ Uv), twice. Applied at
     /// once, factors near the machine epsilon would be lost in the subtraction.
+    ///
+    /// # Panics
+    /// If a factor is negative.
     pub fn scale(&self, vector: Tensor<1>, factor: impl Fn(f64) -> f64) -> Tensor<1> {
         let Some(basis) = &self.basis else { return vector };
         let [rank, dim] = basis.dims();
         let vector = vector.reshape([1, dim]);
         let factors = self.eigenvalues.iter().map(|&value| factor(value));
+        assert!(!factors.clone().any(|factor| factor < 0.0), "a sketch's factor is negative");
         if rank == dim {
             let factors = algebra::row(factors.collect(), basis);
             let components = algebra::inner_products(&vector, basis) * factors;
@@ -109,7 +113,11 @@ impl Sketch {
     }
 
     /// (N + ρI)⁻¹·`vector` for the `damping` ρ, in O(rank · dim) operations.
+    ///
+    /// # Panics
+    /// If the damping is negative or NaN.
     pub fn solve(&self, vector: Tensor<1>, damping: f64) -> Tensor<1> {
+        assert!(damping >= 0.0, "the damping is {damping}");
         let damping = damping.max(LEAST_DAMPING);
         self.scale(vector, |value| damping / (value + damping)).div_scalar(damping)
     }

@@ -4,8 +4,11 @@ use std::cell::{Cell, RefCell};
 
 use burn::module::{Module, Param};
 use burn::nn::{BatchNorm, BatchNormConfig, DropoutConfig, Linear};
+use burn::tensor::activation::sigmoid;
 use burn::tensor::{DType, Distribution, Tensor};
-use burn_nystrom::{Error, Matrix, Method, MinimizerConfig, Outcome, Stream, minimize};
+use burn_nystrom::{
+    Error, Matrix, Method, MinimizerConfig, Outcome, Stream, minimize, model_output,
+};
 
 use crate::catalogue::*;
 use crate::minibatch::{argument, linear, spawn, values};
@@ -60,10 +63,12 @@ fn no_method_claims_a_minimum_that_it_is_far_from() {
 #[test]
 fn a_start_on_a_saddle_or_a_peak_is_no_minimum() {
     let losses: [Loss; 2] = [
-        |w, ()| (w.val().slice(0..1) * w.val().slice(1..2) - 1.0).square(),
+        |w, ()| (model_output(w.val().slice(0..1) * w.val().slice(1..2)) - 1.0).square(),
         |w, ()| (w.val().square() - 1.0).square().sum(),
     ];
-    for (method, loss) in methods().iter().flat_map(|method| losses.map(|loss| (method, loss))) {
+    let methods =
+        [methods().into(), vec![MinimizerConfig::new().with_matrix(Matrix::GaussNewton)]].concat();
+    for (method, loss) in methods.iter().flat_map(|method| losses.map(|loss| (method, loss))) {
         let solution = method.init().minimize(vector(&[0.0, 0.0], DType::F32), &(), loss).unwrap();
         match method.damping {
             None => assert!(
@@ -239,4 +244,58 @@ fn a_shuffled_stream_is_refused_only_where_it_changes_the_objective() {
         assert_eq!(solution.outcome, Outcome::Converged);
         assert!((solution.loss / whole.loss - 1.0).abs() < 1e-4);
     }
+}
+
+#[test]
+fn a_network_that_raw_columns_saturate_is_not_at_a_minimum() {
+    let (x, y) = table(100, 0.0, DType::F32);
+    let data = ((x - 4.0) * 1e4 + 5e4, y * 0.3 + 0.5);
+    let weight = Param::from_tensor(Tensor::full([3, 1], 0.3, &device()));
+    let loss = |model: &Linear, (x, y): Rows| (sigmoid(model.forward(x)) - y).square().mean();
+    let solution =
+        minimize(Linear { weight, ..linear([3, 1], &device(), DType::F32) }, &data, loss);
+    let variance: f64 = data.1.clone().var(0).into_scalar();
+    assert!(solution.unwrap().loss < 0.05 * variance);
+}
+
+#[test]
+fn a_sample_that_lacks_a_feature_does_not_judge_the_outcome() {
+    let (x, y) = table(100, 0.0, DType::F32);
+    let data = (x.slice_fill([0..90, 2..3], 0.0), y);
+    let loss = |model: &Linear, (x, y): Rows| (model.forward(x) - y).square().mean();
+    let (start, mut minimizer) =
+        (linear([3, 1], &device(), DType::F32), MinimizerConfig::new().init());
+    let solution =
+        minimizer.minimize_with_sample(start.clone(), &data, &part(&data, 0, 40), loss).unwrap();
+    assert_eq!(solution.outcome, Outcome::Converged);
+    assert!((solution.loss / minimize(start, &data, loss).unwrap().loss - 1.0).abs() < 1e-4);
+}
+
+#[test]
+fn checkpointing_a_frozen_copy_and_a_tied_block_are_loaded_as_they_are_returned() {
+    let device = device().gradient_checkpointing();
+    let block = || (linear([3, 3], &device, DType::F32), BatchNormConfig::new(3).init(&device));
+    let (student, tied) = (block(), block());
+    let model = [student.valid(), student, tied.clone(), tied];
+    let loss = |blocks: &[(Linear, BatchNorm); 4], (x, y): Rows| {
+        let forward =
+            |x, (layer, norm): &(Linear, BatchNorm)| norm.forward::<2>(layer.forward(x)).tanh();
+        (blocks.iter().fold(x * 0.2, forward).sum_dim(1) - y).square().mean()
+    };
+    let (x, y) = table(60, 0.0, DType::F32);
+    let data =
+        (Tensor::from_data(x.into_data(), &device), Tensor::from_data(y.into_data(), &device));
+    let stream = Stream(|| [part(&data, 0, 30), part(&data, 30, 30)]);
+    let config = MinimizerConfig::new().with_max_steps(4);
+    let note = |step: &burn_nystrom::Step<'_>| [step.load(model.clone()), step.load(model.valid())];
+    let (solution, steps) = observed(&config, (model.clone(), &stream), loss, note);
+    assert!(steps[3].iter().all(|loaded| values(loaded) == values(&solution.model)));
+    assert_eq!(values(&solution.model[0]), values(&block()));
+    assert!(values(&solution.model[3].1.running_var).min().unwrap() > 1e-4);
+    let validation: f64 =
+        loss(&solution.model.valid(), (data.0.clone().inner(), data.1.clone().inner()))
+            .into_scalar();
+    assert!((solution.loss / validation - 1.0).abs() < 1e-4);
+    loss(&steps[3][0], data.clone()).backward();
+    loss(&solution.model, data.clone()).backward();
 }

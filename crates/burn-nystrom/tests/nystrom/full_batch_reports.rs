@@ -64,6 +64,21 @@ fn the_budget_is_never_passed() {
 }
 
 #[test]
+fn no_budget_is_passed_by_the_checks_of_a_stream_and_of_the_minimum() {
+    let problem = Logistic::new(30, 3);
+    let stream = Stream(|| [problem.data(DType::F32)]);
+    let solve = |budget| {
+        let mut minimizer = MinimizerConfig::new().with_budget(budget).init();
+        minimizer.minimize(problem.start(DType::F32), &stream, Logistic::loss).unwrap()
+    };
+    let work = solve(None).counts.work as u32;
+    for budget in (1..work).map(f64::from) {
+        assert!(solve(Some(budget)).counts.work <= budget);
+    }
+    assert_eq!(solve(Some(f64::from(work + 1))).outcome, Outcome::Converged);
+}
+
+#[test]
 fn a_small_budget_goes_mostly_to_gradients() {
     let problem = Logistic::new(100, 200);
     let (start, data) = (problem.start(DType::F32), problem.data(DType::F32));

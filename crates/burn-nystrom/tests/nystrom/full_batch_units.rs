@@ -101,10 +101,6 @@ impl Table {
         let found = self.criterion(&(&self.columns * column(weight.val()) + bias)).0;
         let optimum = self.optimum(independent);
         let gap = (found - optimum) / (self.optimum(0) - optimum);
-        println!(
-            "{:?} dim {dim} size {size}: {:?} gap {gap:.1e} steps {} {:?}",
-            self.kind, solution.outcome, solution.steps, solution.counts
-        );
         (solution.outcome, gap)
     }
 }
@@ -113,7 +109,7 @@ fn assert_solved(cases: impl Iterator<Item = (Table, f64, usize)>) {
     let results = cases.map(|(table, size, independent)| table.solve(size, independent));
     let failures: Vec<_> = results
         .enumerate()
-        .filter(|(_, it)| !(it.0 == Outcome::Converged && it.1 < 1e-3))
+        .filter(|(_, it)| !(it.0 == Outcome::Converged && it.1 < 1e-4))
         .collect();
     assert!(failures.is_empty(), "{failures:?}");
 }

@@ -205,11 +205,13 @@ fn wgpu_takes_the_same_steps() {
 }
 
 #[test]
-fn a_discarded_batch_leaves_no_trace() {
+fn a_discarded_batch_or_a_validation_leaves_no_trace() {
     let mut optimizer = NystromConfig::new().init();
     let model = train(&mut optimizer, Normalized::new(), Normalized::loss, 0..4);
     optimizer.forward(&model, rows(50), Normalized::loss);
     optimizer.discard(&model);
+    let (inputs, targets) = rows(51);
+    optimizer.forward(&model.valid(), (inputs.inner(), targets.inner()), Normalized::loss);
     let found = train(&mut optimizer, model, Normalized::loss, 4..8);
     let expected =
         train(&mut NystromConfig::new().init(), Normalized::new(), Normalized::loss, 0..8);
