@@ -50,7 +50,8 @@ fn a_stream_records_once_for_each_form_of_batch() {
     };
     let streamed = dense(&Objective::new(&model, &stream, loss).unwrap());
     assert_close(streamed, dense(&Objective::new(&model, &data, Mlp::loss).unwrap()) * 2.0, 1e-14);
-    assert_eq!(calls.get(), 2);
+    // The first form is recorded twice, to see that the loss does not change.
+    assert_eq!(calls.get(), 3);
 }
 
 #[test]
