@@ -8,6 +8,8 @@ use crate::run::{LONG_SUM, Machine};
 use crate::{Error, Result};
 use burn::tensor::{Tensor, TensorData};
 use faer::{Mat, MatRef, Side};
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
 
 /// `left.matmul(right)` for flat vectors: their inner products, or their linear combinations.
 ///
@@ -39,6 +41,29 @@ pub fn combine(weights: MatRef<'_, f64>, rows: Tensor<2>) -> Tensor<2> {
 /// The elements of `tensor` in row-major order. Waits for the device.
 pub fn read<const D: usize>(tensor: Tensor<D>) -> Result<Vec<f64>> {
     tensor.try_into_vec_as().map_err(|error| Error::Device { message: error.to_string() })
+}
+
+/// The largest magnitude among the elements. Waits for the device.
+pub(crate) fn largest<const D: usize>(tensor: &Tensor<D>) -> Result<f64> {
+    Ok(read(tensor.clone().abs().max())?[0])
+}
+
+/// The Euclidean length, also where its square is out of range. Waits for the device.
+pub(crate) fn norm(vector: &Tensor<1>) -> Result<f64> {
+    let unit = unit(largest(vector)?);
+    Ok(read((vector.clone() / unit).square().sum())?[0].sqrt() * unit)
+}
+
+/// A power of two near `size`, to divide by without rounding; 1 for a size that gives no scale.
+pub(crate) fn unit(size: f64) -> f64 {
+    if size.is_normal() { size.log2().floor().exp2() } else { 1.0 }
+}
+
+/// A fixed vector of random signs, with the length, device and dtype of `like`.
+pub(crate) fn random_signs(like: &Tensor<1>) -> Tensor<1> {
+    let mut generator = ChaCha8Rng::seed_from_u64(0);
+    let signs = (0..like.dims()[0]).map(|_| if generator.random() { 1.0 } else { -1.0 });
+    row(signs.collect(), &like.clone().unsqueeze()).flatten(0, 1)
 }
 
 /// `values` as one row, with the device and dtype of `like`.

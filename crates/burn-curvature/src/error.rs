@@ -100,12 +100,46 @@ pub enum Error {
     )]
     LossChanges,
 
-    /// The Gauss-Newton matrix was asked of a loss that does not show where its network ends.
+    /// The Gauss-Newton matrix was asked of a loss that does not show where its network ends, or
+    /// whose marks are not there.
     #[error(
-        "cannot tell where the network ends and the criterion begins; pass the network's output, or \
-         the residual, through `model_output` inside the loss"
+        "cannot tell where the network ends and the criterion begins; inside the loss, pass each of \
+         the network's outputs or residuals through `model_output`, after the last trainable layer \
+         and before the criterion"
     )]
     UnmarkedNetwork,
+
+    /// The network given to [`InputDerivatives`](crate::InputDerivatives) mixes its input's rows.
+    #[error(
+        "the network mixes the rows of its input along axis {axis} ({operation}), so a row has no \
+         derivative of its own; freeze batch normalisation or use a layer norm, and put all that \
+         belongs to one point on the input's last axis"
+    )]
+    MixesRows {
+        /// The input's axis.
+        axis: usize,
+        /// What mixes along it.
+        operation: &'static str,
+    },
+
+    /// The network given to [`InputDerivatives`](crate::InputDerivatives) detaches some of a
+    /// tensor's uses and not others.
+    #[error(
+        "{tensor} reaches the network's output both through `detach` and around it, which \
+         `InputDerivatives` cannot follow; differentiate the two parts apart, and detach the results \
+         of one"
+    )]
+    PartlyDetached {
+        /// The input, or a parameter's path.
+        tensor: String,
+    },
+
+    /// A stream gave another objective, or another sample, in a later pass.
+    #[error(
+        "the stream's batches change from pass to pass, and the result with them; give the same \
+         batches in the same order each time: no shuffling, no augmentation, and one worker"
+    )]
+    StreamChanges,
 
     /// Differences were asked for the Gauss-Newton matrix.
     #[error("differences of the gradient give the Hessian only; choose `Matrix::Hessian`")]
@@ -117,6 +151,30 @@ pub enum Error {
          switch dropout off, or make the loss fit to be recorded and choose `Method::Exact`"
     )]
     RandomLoss,
+
+    /// Differences of the gradient depend on their step, however short it is.
+    #[error(
+        "differences of the gradient do not settle as their step shrinks: the loss has kinks near \
+         these weights (ReLU, `abs`, a maximum) or is too steep for its precision; choose \
+         `Method::Exact`, smooth activations, scaled inputs or `f64`"
+    )]
+    NotSmooth,
+
+    /// Eigenpairs were asked of a matrix that is not symmetric.
+    #[error(
+        "the matrix is not symmetric, so it has no orthonormal eigenvectors; if it is the curvature \
+         of a loss with `detach`, compute the detached values beforehand and pass them in the batch"
+    )]
+    NotSymmetric,
+
+    /// An operator, or a block of its products, has the wrong shape.
+    #[error("an operator must be square: expected a matrix of shape {expected:?}, got {actual:?}")]
+    NotSquare {
+        /// The shape that a square operator has or gives.
+        expected: [usize; 2],
+        /// The shape found.
+        actual: [usize; 2],
+    },
 
     /// A vector's length is not the number of parameters.
     #[error("expected vectors of length {expected}, got {actual}")]
@@ -169,6 +227,10 @@ impl Error {
             end => format!("at least {} and below {end}", allowed.start),
         };
         Err(Self::OutOfRange { name, value: value as f64, allowed })
+    }
+
+    pub(crate) fn check_shape(expected: [usize; 2], actual: [usize; 2]) -> Result<()> {
+        if expected == actual { Ok(()) } else { Err(Self::NotSquare { expected, actual }) }
     }
 
     pub(crate) fn check_length(expected: usize, actual: usize) -> Result<()> {

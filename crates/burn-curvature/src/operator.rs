@@ -3,7 +3,7 @@
 use crate::{Error, Result, raw};
 use burn::tensor::{DType, Device, Tensor};
 
-/// A symmetric d×d matrix that is known by its products. Vectors are rows, as Burn's samples are.
+/// A d×d matrix that is known by its products. Vectors are rows, as Burn's samples are.
 pub trait Operator {
     /// d.
     fn dim(&self) -> usize;
@@ -30,7 +30,7 @@ pub(crate) fn check_columns(indices: &[usize], dim: usize) -> Result<()> {
     indices.iter().try_for_each(|&index| Error::check_range("a column index", index, 0..dim))
 }
 
-/// A dense symmetric matrix.
+/// A dense square matrix.
 impl Operator for Tensor<2> {
     fn dim(&self) -> usize {
         self.dims()[0]
@@ -45,7 +45,9 @@ impl Operator for Tensor<2> {
     }
 
     fn apply(&self, vectors: Tensor<2>) -> Result<Tensor<2>> {
-        Error::check_length(Operator::dim(self), vectors.dims()[1])?;
-        Ok(vectors.matmul(self.clone()))
+        let dim = Operator::dim(self);
+        Error::check_shape([dim, dim], self.dims())?;
+        Error::check_length(dim, vectors.dims()[1])?;
+        Ok(vectors.matmul(self.clone().transpose()))
     }
 }

@@ -1,7 +1,7 @@
 //! Top eigenpairs, trace and diagonal of any [`Operator`], from its products.
 
 use crate::algebra::{
-    combine, eigen, gram, inner_products, long_matmul, row, symmetric, whitening,
+    combine, eigen, gram, inner_products, largest, long_matmul, row, symmetric, unit, whitening,
 };
 use crate::{Error, Operator};
 use burn::config::Config;
@@ -12,6 +12,8 @@ use rand_distr::StandardNormal;
 
 /// The most elements in one block of probes.
 const PROBE_ELEMENTS: usize = 1 << 24;
+/// A matrix may differ from its transpose by this share of its largest eigenvalue.
+const ASYMMETRY: f64 = 1e-2;
 
 /// Configuration of [`eigenpairs`](Self::eigenpairs), [`trace`](Self::trace) and
 /// [`diagonal`](Self::diagonal).
@@ -53,6 +55,8 @@ pub struct Estimate<T> {
 impl SpectrumConfig {
     /// The `count` eigenpairs of largest magnitude, by block Lanczos with full reorthogonalisation
     /// and thick restarts. It holds at most 2·(6·`count` + 16) vectors.
+    ///
+    /// A matrix that shows itself not to be symmetric gets [`Error::NotSymmetric`].
     pub fn eigenpairs(&self, operator: &impl Operator, count: usize) -> crate::Result<Eigenpairs> {
         Error::check_range("the number of eigenpairs", count, 1..operator.dim() + 1)?;
         let mut generator = ChaCha8Rng::seed_from_u64(self.seed);
@@ -63,10 +67,18 @@ impl SpectrumConfig {
         } else {
             orthonormal(start, None)?.ok_or(Error::NotFinite)?
         };
-        let mut images = operator.apply(basis.clone())?;
+        let images = multiply(operator, &basis)?;
+        // All work is in this unit, so that no square overflows or vanishes.
+        let unit = unit(largest(&images)?);
+        let mut images = images / unit;
         let mut used = basis.dims()[0];
         loop {
-            let (values, rotation) = eigen(&symmetric(inner_products(&basis, &images))?)?;
+            let projected = inner_products(&basis, &images);
+            let (values, rotation) = eigen(&symmetric(projected.clone())?)?;
+            if largest(&(projected.clone() - projected.transpose()))? > ASYMMETRY * values[0].abs()
+            {
+                return Err(Error::NotSymmetric);
+            }
             let top = |rows: usize, of: &Tensor<2>| combine(rotation.subrows(0, rows), of.clone());
             let (vectors, values) = (top(count, &basis), values[..count].to_vec());
             let scaled = vectors.clone() * row(values.clone(), &basis).reshape([count, 1]);
@@ -79,9 +91,12 @@ impl SpectrumConfig {
             }
             let searching = !converged && used < self.products.saturating_mul(count);
             let next = if searching { orthonormal(residuals, Some(&basis))? } else { None };
-            let Some(next) = next else { return Ok(Eigenpairs { values, vectors, converged }) };
+            let Some(next) = next else {
+                let values = values.into_iter().map(|value| value * unit).collect();
+                return Ok(Eigenpairs { values, vectors, converged });
+            };
             used += next.dims()[0];
-            images = Tensor::cat(vec![images, operator.apply(next.clone())?], 0);
+            images = Tensor::cat(vec![images, multiply(operator, &next)? / unit], 0);
             basis = Tensor::cat(vec![basis, next], 0);
         }
     }
@@ -105,31 +120,43 @@ impl SpectrumConfig {
         statistic: impl Fn(Tensor<2>) -> Tensor<2>,
     ) -> crate::Result<Estimate<Tensor<1>>> {
         Error::check_range("the number of products", self.products, 2..usize::MAX)?;
+        Error::check_range("the operator's dimension", operator.dim(), 1..usize::MAX)?;
         let mut generator = ChaCha8Rng::seed_from_u64(self.seed);
         let block = (PROBE_ELEMENTS / operator.dim()).max(1);
-        // Moments are taken about the first sample, so that the variance does not cancel.
-        let mut moments: Option<[Tensor<2>; 3]> = None;
+        // Moments are taken about the first sample, so that the variance does not cancel, and in
+        // units of the largest so far, so that no square overflows or vanishes.
+        let mut moments: Option<[Tensor<2>; 4]> = None;
+        let tiny = operator.dtype().finfo().map_or(0.0, |info| info.min_positive);
         for done in (0..self.products).step_by(block) {
             let rows = block.min(self.products - done);
             let probes = random(operator, rows, || if generator.random() { 1.0 } else { -1.0 });
-            let samples = statistic(operator.apply(probes.clone())? * probes);
-            let [origin, sum, squares] = moments.unwrap_or_else(|| {
+            let samples = statistic(multiply(operator, &probes)? * probes);
+            let [origin, before, sum, squares] = moments.unwrap_or_else(|| {
                 let first = samples.clone().narrow(0, 0, 1);
-                [first.clone(), first.zeros_like(), first.zeros_like()]
+                let zeros = first.zeros_like();
+                [first, zeros.clone() + tiny, zeros.clone(), zeros]
             });
             let offsets = samples - origin.clone();
-            let squares = squares + offsets.clone().square().sum_dim(0);
-            moments = Some([origin, sum + offsets.sum_dim(0), squares]);
+            let unit = offsets.clone().abs().max_dim(0).max_pair(before.clone());
+            let (offsets, change) = (offsets / unit.clone(), before / unit.clone());
+            let squares = squares * change.clone().square() + offsets.clone().square().sum_dim(0);
+            moments = Some([origin, unit, sum * change + offsets.sum_dim(0), squares]);
         }
-        let [origin, sum, squares] =
+        let [origin, unit, sum, squares] =
             moments.expect("there are probes").map(|x| x.flatten::<1>(0, 1));
         if !squares.clone().sum().into_scalar::<f64>().is_finite() {
             return Err(Error::NotFinite);
         }
         let count = self.products as f64;
         let variance = (squares - sum.clone().square() / count).clamp_min(0.0) / (count - 1.0);
-        Ok(Estimate { value: origin + sum / count, standard_error: (variance / count).sqrt() })
+        let standard_error = (variance / count).sqrt() * unit.clone();
+        Ok(Estimate { value: origin + sum / count * unit, standard_error })
     }
+}
+
+fn multiply(operator: &impl Operator, vectors: &Tensor<2>) -> crate::Result<Tensor<2>> {
+    let products = operator.apply(vectors.clone())?;
+    Error::check_shape(vectors.dims(), products.dims()).map(|()| products)
 }
 
 fn random(operator: &impl Operator, rows: usize, draw: impl FnMut() -> f32) -> Tensor<2> {

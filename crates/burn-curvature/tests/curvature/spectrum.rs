@@ -86,3 +86,55 @@ fn trace_and_diagonal_lie_within_their_standard_errors() {
         errors.map(|((got, want), error)| ((got - want) / error).powi(2)).sum::<f64>() / 43.0;
     assert!((0.4..2.0).contains(&mean_square), "{mean_square}");
 }
+
+#[test]
+fn the_scale_of_a_loss_does_not_matter() {
+    let (model, (x, y)) = (cast(Mlp::new(&device()), DType::F32), labelled([9, 4], &device()));
+    let (batch, config) = ((x.cast(DType::F32), y), SpectrumConfig::new());
+    let results = |scale: f64| {
+        let objective = Objective::new(&model, &batch, |model, it| model.loss(it) * scale).unwrap();
+        let hessian = objective.curvature(&objective.weights()).unwrap();
+        let top = config.eigenpairs(&hessian, 3).unwrap();
+        assert!(top.converged);
+        let (trace, diagonal) =
+            (config.trace(&hessian).unwrap(), config.diagonal(&hessian).unwrap());
+        let trace = vec![trace.value, trace.standard_error];
+        [top.values, trace, host(diagonal.value), host(diagonal.standard_error)]
+            .map(|values| values.into_iter().map(|value| value / scale).collect::<Vec<_>>())
+    };
+    for scale in [1e-24, 1e24] {
+        for (got, want) in results(scale).iter().zip(results(1.0)) {
+            assert!(relative_error(got, &want) < 1e-4, "{scale:e}: {got:?} against {want:?}");
+        }
+    }
+}
+
+#[test]
+fn an_unsymmetric_matrix_has_products_and_no_eigenpairs() {
+    let (matrix, config) =
+        (random([30, 30], 0, &device().without_autodiff()), SpectrumConfig::new());
+    assert_close(matrix.columns(&[2]).unwrap(), matrix.clone().narrow(1, 2, 1).transpose(), 0.0);
+    for count in [1, 4, 30] {
+        assert_eq!(config.eigenpairs(&matrix, count).unwrap_err(), Error::NotSymmetric);
+    }
+
+    let (model, inputs) = (Mlp::new(&device()), random([6, 4], 5, &device()));
+    let loss = |model: &Mlp, x: Tensor<2>| {
+        (model.forward(x.clone()) - model.forward(-x).detach()).square().mean()
+    };
+    let objective = Objective::new(&model, &inputs, loss).unwrap();
+    let hessian = objective.curvature(&objective.weights()).unwrap();
+    assert_eq!(config.eigenpairs(&hessian, 2).unwrap_err(), Error::NotSymmetric);
+}
+
+#[test]
+fn a_matrix_that_is_not_square_is_refused() {
+    for actual in [[5, 1], [5, 8]] {
+        let (matrix, config) =
+            (random(actual, 0, &device().without_autodiff()), SpectrumConfig::new());
+        let expected = Error::NotSquare { expected: [5, 5], actual };
+        assert_eq!(config.eigenpairs(&matrix, 1).unwrap_err(), expected);
+        assert_eq!(config.trace(&matrix).unwrap_err(), expected);
+        assert_eq!(matrix.columns(&[0]).unwrap_err(), expected);
+    }
+}
