@@ -1,7 +1,8 @@
 //! How an operand's axis runs through an operation.
 //!
 //! One table serves three rewrites: cutting a batch into blocks of rows, folding a stack of
-//! tangents into an existing axis, and keeping a one-hot tangent sparse.
+//! tangents into an existing axis, and keeping a one-hot tangent sparse. It also tells whether a
+//! network mixes rows.
 
 use super::{ConvRole, Op};
 use crate::raw::elements;

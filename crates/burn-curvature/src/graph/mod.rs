@@ -3,14 +3,19 @@
 mod arithmetic;
 mod axes;
 mod build;
+mod criterion;
 mod op;
+mod rows;
 mod shapes;
+mod split;
 mod tangent;
 
 pub(crate) use axes::{Flow, follow};
 pub(crate) use build::{Builder, Var};
 pub(crate) use op::{Binary, ConvRole, Kernel, Op, Real, Unary, Window};
+pub(crate) use rows::keeps_rows_apart;
 pub(crate) use shapes::broadcast;
+pub(crate) use split::Split;
 pub(crate) use tangent::push_forward;
 
 use crate::raw::Dims;
@@ -48,6 +53,15 @@ pub(crate) struct Node {
     pub shape: Dims,
     pub dtype: DType,
     pub stage: Stage,
+}
+
+impl Node {
+    /// Whether no tangent passes through it.
+    fn is_locally_constant(&self) -> bool {
+        use Unary::*;
+        !self.dtype.is_float()
+            || matches!(self.op, Op::Hold | Op::Unary(Sign | Round | Floor | Ceil | Trunc))
+    }
 }
 
 // A node with a NaN constant differs from itself, which only keeps it from being shared.

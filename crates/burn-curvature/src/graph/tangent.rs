@@ -24,7 +24,7 @@ pub(crate) fn push_forward(
         let result = builder.var(id);
         tangents.push(match seeds.get(&id) {
             Some(&seed) => Ok(Some(builder.var(seed).into())),
-            None if needed && !is_locally_constant(result) => {
+            None if needed && !result.node().is_locally_constant() => {
                 let inputs = result.node().inputs.clone();
                 let operands = inputs.iter().map(|&input| tangents[input].clone());
                 operands.collect::<Result<Vec<_>>>().and_then(|operands| rule(result, &operands))
@@ -34,12 +34,6 @@ pub(crate) fn push_forward(
     }
     let value = |&id: &Id| Ok(value_or_zero(tangents[id].clone()?, builder.var(id)).id);
     outputs.iter().map(value).collect()
-}
-
-fn is_locally_constant(result: Var) -> bool {
-    use Unary::*;
-    !result.dtype().is_float()
-        || matches!(result.op(), Op::Hold | Op::Unary(Sign | Round | Floor | Ceil | Trunc))
 }
 
 #[derive(Clone, Copy)]

@@ -13,7 +13,9 @@ use crate::graph::{Builder, Id, Kernel, Op, Var};
 use crate::raw::{Dims, Raw};
 use crate::record::{Binding, Trace};
 use crate::{Error, Result};
-use burn::backend::ir::{FloatOperationIr, OperationIr, ScalarIr, TensorId, TensorIr};
+use burn::backend::ir::{
+    FloatOperationIr, ModuleOperationIr, OperationIr, ScalarIr, TensorId, TensorIr,
+};
 use burn::tensor::Device;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -32,12 +34,18 @@ pub(crate) enum Cotangent {
     OfNetwork,
 }
 
-/// Adds the trace's operations to the graph, and returns the node of each recorded tensor.
-pub(crate) fn lower(
-    trace: &Trace,
-    builder: &Builder,
-    device: &Device,
-) -> Result<HashMap<TensorId, Id>> {
+/// Where a trace went in the graph.
+pub(crate) struct Lowered {
+    /// The node of each recorded tensor.
+    pub nodes: HashMap<TensorId, Id>,
+    /// The nodes that the layers of the forward pass became.
+    pub layers: Vec<Id>,
+    /// The values given to `model_output` that the backward pass comes through.
+    pub marks: Vec<Id>,
+}
+
+/// Adds the trace's operations to the graph.
+pub(crate) fn lower(trace: &Trace, builder: &Builder, device: &Device) -> Result<Lowered> {
     let marked = trace.is_marked();
     let mut nodes: HashMap<TensorId, Id> = HashMap::new();
     for (tensor, source) in &trace.made_from_data {
@@ -46,6 +54,7 @@ pub(crate) fn lower(
 
     let mut cotangents: HashMap<TensorId, Cotangent> = HashMap::new();
     let mut in_backward = false;
+    let (mut layers, mut marks) = (Vec::new(), Vec::new());
     for operation in &trace.operations {
         let Some(out) = operation.outputs().next() else { continue };
         match trace.bindings.get(&out.id).copied().filter(|_| !nodes.contains_key(&out.id)) {
@@ -73,18 +82,34 @@ pub(crate) fn lower(
             .map(|&it| if begins_network { Cotangent::OfNetwork } else { it });
         let held = (reached == Some(Cotangent::OfNetwork)).then_some(&cotangents);
         let site = Site { builder, nodes: &nodes, all_held_but: held, out, device };
-        let results = site.lower(operation)?;
+        let first_new = builder.graph().nodes.len();
+        let mut results = site.lower(operation)?;
+        if !in_backward && is_layer(operation) {
+            layers.extend((first_new..builder.graph().nodes.len()).chain([results[0]]));
+        }
+        match operation.inputs().find(|input| !in_backward && cotangents.contains_key(&input.id)) {
+            // The backward pass reads a marker again, unless the marked value was detached.
+            Some(marker) if trace.readers(marker.id) > 1 => marks.push(results[0]),
+            Some(_) => results[0] = builder.var(results[0]).hold().id,
+            None => {}
+        }
         for (output, result) in operation.outputs().zip(results) {
             nodes.insert(output.id, result);
             cotangents.extend(reached.map(|reached| (output.id, reached)));
         }
     }
-    Ok(nodes)
+    Ok(Lowered { nodes, layers, marks })
 }
 
-/// Whether it belongs to a network and not to a criterion, as far as one can tell without a mark.
+/// Whether an unmarked network may end with it. A norm's backward pass is plain arithmetic.
 fn is_layer(operation: &OperationIr) -> bool {
-    matches!(operation, OperationIr::Module(_) | OperationIr::Float(_, FloatOperationIr::Matmul(_)))
+    match operation {
+        OperationIr::Module(ModuleOperationIr::BatchNorm(_) | ModuleOperationIr::LayerNorm(_)) => {
+            false
+        }
+        OperationIr::Module(_) | OperationIr::Float(_, FloatOperationIr::Matmul(_)) => true,
+        _ => false,
+    }
 }
 
 /// What lowering one operation needs.

@@ -4,9 +4,9 @@ use super::cache::{Key, LossCache};
 use super::differences::Differences;
 use super::exact::Exact;
 use super::program::Program;
-use super::{Matrix, Method, ObjectiveConfig, Term};
+use super::{Method, ObjectiveConfig, Term};
 use crate::data::RowCount;
-use crate::raw::Raw;
+use crate::raw::{self, Raw};
 use crate::record::Subject;
 use crate::run::Machine;
 use crate::{Batch, Error, Parameters, Result, batch};
@@ -58,31 +58,31 @@ impl<'a, M: Module + 'a, B: Batch + 'a> Factory<'a, M, B> {
         )))
     }
 
+    /// The relative rounding error of the terms' arithmetic.
+    pub fn epsilon(&self) -> f64 {
+        let is_widened = self.config.method == Method::Exact;
+        let dtypes = self.parameters.slots().iter().map(|slot| slot.dtype);
+        let dtypes = dtypes.map(|dtype| if is_widened { raw::widened(dtype) } else { dtype });
+        dtypes.filter_map(|dtype| dtype.finfo()).map(|info| info.epsilon).fold(0.0, f64::max)
+    }
+
     fn compile(&self, batch: &B) -> Result<Compiled> {
         let form = batch::form(batch);
         if let Some(compiled) = form.and_then(|form| self.by_form.borrow().get(&form).cloned()) {
             return Ok(compiled);
         }
         let (model, parameters) = (&self.model, &*self.parameters);
-        let record =
-            |matrix| Subject { model, batch, loss: &*self.loss, parameters, matrix }.record();
+        let matrix = self.config.matrix;
+        let subject = Subject { model, batch, loss: &*self.loss, parameters, matrix };
         let (rows, device) = (self.row_count.of(batch), parameters.device());
-        let plan = |recording| Program::new(recording, rows, Machine::new(device.clone()));
 
-        let traced = record(self.config.matrix)?;
-        if self.is_unchecked.take() && !traced.is_repeated_by(&record(self.config.matrix)?) {
+        let traced = subject.record()?;
+        if self.is_unchecked.take() && !traced.is_repeated_by(&subject.record()?) {
             return Err(Error::LossChanges);
         }
         let key = Key { fingerprint: traced.fingerprint(), rows, device: device.clone() };
         let program = self.cache.find_or_compile(key, || {
-            let recording = traced.lower(parameters)?;
-            let unmarked = recording.unmarked;
-            let program = plan(recording);
-            if unmarked && program.is_flat() {
-                // What looked like the last layer was part of the criterion, as in rᵀ·r.
-                return Ok(plan(record(Matrix::Hessian)?.lower(parameters)?));
-            }
-            Ok(program)
+            Ok(Program::new(traced.lower(parameters)?, rows, Machine::new(device.clone())))
         })?;
         let compiled = Compiled { program, constants: traced.constants.into() };
         let mut by_form = self.by_form.borrow_mut();

@@ -28,7 +28,7 @@ pub(super) struct Program {
 
 impl Program {
     pub fn new(recording: Recording, rows: usize, machine: Machine) -> Self {
-        let Recording { builder, loss, gradients, updates_statistics, .. } = recording;
+        let Recording { builder, loss, gradients, updates_statistics } = recording;
         let weights: Vec<_> = (builder.graph().inputs())
             .filter_map(|(id, node, source)| match source {
                 Source::Weight(slot) => Some((id, *slot, node.clone())),
@@ -61,12 +61,6 @@ impl Program {
             products,
             updates_statistics,
         }
-    }
-
-    /// Whether every product is zero, whatever the weights.
-    pub fn is_flat(&self) -> bool {
-        let is_zero = |&id: &Id| self.graph.constant(id) == Some(0.0);
-        self.products.as_ref().is_ok_and(|products| products.iter().all(is_zero))
     }
 
     pub fn cost(&self, rows: usize) -> Cost {

@@ -15,11 +15,13 @@ thread_local! {
 /// With the loss written as ℓ(f(w)), the Gauss-Newton matrix is Jᵀ·∇²ℓ·J for the Jacobian J of the
 /// marked f. Mark logits for a classifier, and predictions or residuals for least squares. Several
 /// tensors may be marked. A penalty on the weights keeps its whole Hessian, and one on the
-/// network's hidden values gets its Gauss-Newton form.
+/// network's hidden values gets its Gauss-Newton form. A marked tensor that is then detached, such
+/// as a target, counts as a constant.
 ///
 /// Without a mark, the network ends with its last matrix product, convolution, pooling, embedding
-/// or interpolation, even one in the criterion or a penalty. If that leaves no curvature at all, the
-/// matrix is the Hessian.
+/// or interpolation, provided that a known criterion follows. Any other loss gets
+/// [`Error::UnmarkedNetwork`](crate::Error), and so do marks that leave a trainable layer outside
+/// the network or have no criterion after them.
 ///
 /// For anything but [`Matrix::GaussNewton`](crate::Matrix) it does nothing.
 pub fn model_output<const D: usize>(output: Tensor<D>) -> Tensor<D> {

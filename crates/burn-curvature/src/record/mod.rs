@@ -1,19 +1,21 @@
 //! Recording a loss and Burn's backward pass through it, without computing anything.
 
+mod detach;
 mod marker;
 mod panics;
 mod primitive;
 mod tape;
 mod trace;
 
+pub(crate) use detach::{Detached, Probe};
 pub use marker::model_output;
-pub(crate) use primitive::recorded_id;
+pub(crate) use primitive::{is_tracked, recorded_id};
 pub(crate) use tape::{Tape, is_stand_in};
 pub(crate) use trace::{Binding, Trace};
 
 use crate::fields::{self, Fields};
-use crate::graph::{Builder, Id, Source};
-use crate::lower::{Cotangent, lower};
+use crate::graph::{Builder, Id, Source, Split};
+use crate::lower::{Cotangent, Lowered, lower};
 use crate::raw::{self, Raw};
 use crate::{Batch, Error, Matrix, Parameters, Result, batch};
 use burn::backend::Dispatch;
@@ -29,8 +31,6 @@ pub(crate) struct Recording {
     /// One for each slot.
     pub gradients: Vec<Id>,
     pub updates_statistics: bool,
-    /// Whether the network of a Gauss-Newton matrix had to be found without a mark.
-    pub unmarked: bool,
 }
 
 /// One run of a loss and its backward pass, before it is a graph.
@@ -89,11 +89,17 @@ impl Traced {
 
     pub fn lower(&self, parameters: &Parameters) -> Result<Recording> {
         let Self { trace, outputs, .. } = self;
-        let unmarked = trace.is_split() && !trace.is_marked();
         let builder = Builder::default();
-        let nodes = lower(trace, &builder, parameters.device())?;
+        let Lowered { nodes, layers, marks } = lower(trace, &builder, parameters.device())?;
         let node = |id| nodes.get(&id).copied().ok_or(Error::ForeignTensor);
         let loss = node(outputs.loss)?;
+        if trace.is_split() {
+            let graph = builder.graph();
+            let split = Split::new(&graph, loss, &layers);
+            if !(if trace.is_marked() { split.ends_at(&marks) } else { split.ends_with_layers() }) {
+                return Err(Error::UnmarkedNetwork);
+            }
+        }
         let gradients = outputs.gradients.iter().zip(parameters.slots());
         let gradients = gradients.map(|(gradient, slot)| match gradient {
             Some(gradient) => node(*gradient),
@@ -108,7 +114,7 @@ impl Traced {
             let mut statistics = outputs.statistics.iter().map(|id| nodes[id]);
             statistics.any(|id| !needed[id] && graph.nodes.iter().any(|n| n.inputs.contains(&id)))
         };
-        Ok(Recording { builder, loss, gradients, updates_statistics, unmarked })
+        Ok(Recording { builder, loss, gradients, updates_statistics })
     }
 }
 

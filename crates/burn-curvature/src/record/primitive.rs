@@ -23,6 +23,14 @@ pub(crate) fn recorded_id(tensor: &Raw) -> Option<TensorId> {
     }
 }
 
+/// Whether a backward pass would reach the tensor, be it real or recorded.
+pub(crate) fn is_tracked(tensor: &Raw) -> bool {
+    match recorded_id(tensor) {
+        Some(_) => tracked(tensor).is_some_and(Tracked::is_tracked),
+        None => Dispatch::is_tracked(tensor),
+    }
+}
+
 /// Records the backward pass from `loss`, and names each leaf's gradient if it has one.
 pub(super) fn backward(loss: &Raw, leaves: &[Raw]) -> Vec<Option<TensorId>> {
     let loss = tracked(loss).filter(|loss| loss.is_tracked());

@@ -32,6 +32,12 @@ impl Trace {
         self.has_marker(Cotangent::OfNetwork)
     }
 
+    /// How many operations compute something from this tensor.
+    pub fn readers(&self, id: TensorId) -> usize {
+        let computing = self.operations.iter().filter(|it| it.outputs().next().is_some());
+        computing.filter(|it| it.inputs().any(|input| input.id == id)).count()
+    }
+
     fn has_marker(&self, cotangent: Cotangent) -> bool {
         self.bindings.values().any(|binding| *binding == Binding::Marker(cotangent))
     }

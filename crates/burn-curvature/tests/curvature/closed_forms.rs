@@ -129,16 +129,3 @@ fn an_unmarked_network_ends_with_its_last_layer() {
         assert!(from_hessian > 1e-3, "ending {index}");
     }
 }
-
-#[test]
-fn an_unmarked_loss_that_ends_in_a_matrix_product_keeps_its_curvature() {
-    let (model, (inputs, _)) = (Mlp::new(&device()), labelled([6, 4], &device()));
-    let loss = |model: &Mlp, inputs| {
-        let residuals = model.forward(inputs).reshape([1, -1]);
-        residuals.clone().matmul(residuals.transpose()).flatten(0, 1)
-    };
-    let [got, hessian] = [Matrix::GaussNewton, Matrix::Hessian].map(|it| {
-        dense(&ObjectiveConfig::new().with_matrix(it).init(&model, &inputs, loss).unwrap())
-    });
-    assert_close(got, hessian, 1e-12);
-}

@@ -7,9 +7,10 @@ mod operations;
 use crate::oracle::{Oracle, device, random, seeded};
 use burn::module::{Module, Param};
 use burn::tensor::{Shape, Tensor};
-use burn_curvature::{Error, Objective};
+use burn_curvature::{Error, InputDerivatives, Objective};
 use layers::Layer;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
 
 /// Burn computes parts of these in `f32` whatever their input, which limits the oracle.
 const IN_SINGLE_PRECISION: [&str; 3] = ["RmsNorm", "HardSigmoid", "HardSwish"];
@@ -26,6 +27,8 @@ pub struct Case {
     tolerance: f64,
     /// The relative error, or the refusal.
     run: Box<dyn Fn() -> Result<f64, Error>>,
+    /// What `InputDerivatives` makes of the case, without and with a detached copy of it.
+    detach: Box<dyn Fn() -> [Option<Error>; 2]>,
 }
 
 /// Gives a case its inputs, one at a time.
@@ -51,12 +54,27 @@ fn case(
     let loss = move |model: &Model, ()| loss(&model.layer, &mut Inputs(model.inputs.iter()));
     let (step, tolerance) =
         if IN_SINGLE_PRECISION.contains(&name) { (2e-3, 1e-3) } else { (1e-6, 1e-6) };
-    let run = move || {
-        let mut oracle = Oracle::new(&model, &(), &loss);
-        oracle.step = step;
-        oracle.error_of(&Objective::new(&model, &(), &loss)?)
+    let loss = Rc::new(loss);
+    let detach = {
+        let (model, loss) = (model.clone(), loss.clone());
+        move || {
+            [false, true].map(|with_copy| {
+                let found = InputDerivatives::new(&model, random([1], 0, &device()), |model, _| {
+                    let value = loss(model, ());
+                    // The copy is one of a thousand uses, so the count of paths has to be exact.
+                    let uses = (0..10).fold(value.clone(), |sum, _| sum.clone() + sum);
+                    if with_copy { uses + value.detach() } else { uses }
+                });
+                found.err()
+            })
+        }
     };
-    Case { name: name.to_owned(), tolerance, run: Box::new(run) }
+    let run = move || {
+        let mut oracle = Oracle::new(&model, &(), &*loss);
+        oracle.step = step;
+        oracle.error_of(&Objective::new(&model, &(), &*loss)?)
+    };
+    Case { name: name.to_owned(), tolerance, run: Box::new(run), detach: Box::new(detach) }
 }
 
 /// `"name": |x: [2, 3], y: [3]| expression;` for each case without a layer.
@@ -85,11 +103,27 @@ fn documented_refusals() -> Vec<(String, String)> {
     table.take_while(|line| line.starts_with('|')).map(row).collect()
 }
 
+fn all() -> impl Iterator<Item = Case> {
+    let tables = [layers::with_weights, layers::without_weights, losses::all, operations::all];
+    tables.into_iter().flat_map(|table| table())
+}
+
+#[test]
+fn a_detach_is_found_beside_any_operation_and_only_where_there_is_one() {
+    // In training it mixes rows, and is refused for that.
+    let cases = all().filter(|case| case.name != "BatchNorm");
+    let is_right = |found: &[Option<Error>; 2]| {
+        matches!(found, [None, Some(Error::PartlyDetached { .. })] | [Some(Error::ReadsValue), _])
+    };
+    let found = cases.map(|case| ((case.detach)(), case.name));
+    let wrong: Vec<_> = found.filter(|(found, _)| !is_right(found)).collect();
+    assert!(wrong.is_empty(), "{wrong:?}");
+}
+
 #[test]
 fn everything_agrees_or_is_refused_as_the_manual_says() {
     let (mut wrong, mut refused) = (Vec::new(), Vec::new());
-    let tables = [layers::with_weights, layers::without_weights, losses::all, operations::all];
-    for Case { name, tolerance, run } in tables.into_iter().flat_map(|table| table()) {
+    for Case { name, tolerance, run, .. } in all() {
         match catch_unwind(AssertUnwindSafe(run)) {
             Ok(Ok(error)) if error < tolerance => {}
             Ok(Ok(error)) => wrong.push(format!("{name}: relative error {error:e}")),
