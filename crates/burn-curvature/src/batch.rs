@@ -8,7 +8,7 @@ use crate::record::Tape;
 use burn::backend::TensorMetadata;
 use burn::module::Module;
 use burn::nn::LstmState;
-use burn::tensor::{Tensor, kind::Basic};
+use burn::tensor::{DType, Tensor, kind::Basic};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Deref;
 
@@ -173,6 +173,20 @@ pub(crate) fn stand_in<B: Batch>(batch: &B, tape: &mut Tape, autodiff: bool) -> 
 /// Equal for batches on which a loss records the same operations; `None` if that cannot be told.
 pub(crate) fn form(batch: &impl Batch) -> Option<u64> {
     traverse(batch, Task::List(&mut Vec::new(), &mut Vec::new())).1
+}
+
+/// A hash of its form and of its tensors' first two rows, which tells a shuffled batch from another.
+pub(crate) fn digest(batch: &impl Batch) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    form(batch).hash(&mut hasher);
+    for tensor in tensors(batch) {
+        let shape = raw::dims(&tensor);
+        if raw::elements(&shape) > 0 && !matches!(tensor.dtype(), DType::QFloat(_)) {
+            let start = raw::narrow(raw::plain(tensor), 0, 0..shape[0].min(2));
+            hasher.write(raw::values(start).as_bytes());
+        }
+    }
+    hasher.finish()
 }
 
 /// The tensors outside its modules.

@@ -41,6 +41,9 @@ impl<B: Batch> Data for B {
 /// A pass yields batches, or `Result`s of them whose errors become [`Error::Stream`]. The objective
 /// is the mean of the batches' losses, weighted by their rows. A tensor that is as long in every
 /// batch, while others are not, holds no rows. One batch is alive at a time.
+///
+/// Passes may differ in order if the objective stays the same. Where it does not, as under dropout
+/// or batch normalisation, the result is [`Error::StreamChanges`].
 #[derive(Clone, Copy, Debug)]
 pub struct Stream<F>(pub F);
 

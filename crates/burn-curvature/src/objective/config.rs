@@ -10,7 +10,8 @@ pub enum Matrix {
     /// The derivative of the gradient that Burn computes.
     Hessian,
     /// The Hessian without the network's own curvature. It is positive semidefinite if all that
-    /// follows the network is convex. [`model_output`](crate::model_output) tells where that ends.
+    /// follows the network is convex. [`model_output`](crate::model_output) tells where that ends,
+    /// and a loss that leaves it in doubt is refused.
     GaussNewton,
 }
 
@@ -20,9 +21,10 @@ pub enum Matrix {
 pub enum Method {
     /// Forward rules over a recording of Burn's backward pass: exact, and batched.
     Exact,
-    /// Central differences of Burn's gradient, for a loss that cannot be recorded. A product costs
-    /// two gradients, has a relative error near 1e-4 in `f32` where the loss is smooth, and needs a
-    /// loss that draws no random numbers.
+    /// Central differences of Burn's gradient, for a loss that cannot be recorded. A product has a
+    /// relative error of 1e-4 to 1e-3 in `f32`, and costs four gradients, since a shorter step
+    /// confirms it. Near a kink the step shrinks until two agree to 2%, or the result is
+    /// [`Error::NotSmooth`](crate::Error).
     Differences,
 }
 

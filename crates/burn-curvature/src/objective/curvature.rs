@@ -1,6 +1,6 @@
 //! The curvature of an objective at one point.
 
-use super::terms::Passes;
+use super::passes::{Chosen, Passes};
 use crate::operator::check_columns;
 use crate::{Error, Operator, Parameters, Result};
 use burn::tensor::{DType, Device, Tensor};
@@ -18,7 +18,7 @@ pub struct Curvature<'a> {
 
 pub(super) enum Products<'a> {
     Resident(Box<dyn Operator + 'a>),
-    Streamed { passes: &'a dyn Streamed, weights: Box<Tensor<1>>, chosen: Option<Vec<usize>> },
+    Streamed { passes: &'a dyn Streamed, weights: Box<Tensor<1>>, chosen: Option<Chosen> },
 }
 
 type Product<'a> = &'a dyn Fn(&dyn Operator) -> Result<Tensor<2>>;
@@ -28,7 +28,7 @@ pub(super) trait Streamed {
     fn multiply(
         &self,
         weights: &Tensor<1>,
-        chosen: Option<&[usize]>,
+        chosen: Option<&Chosen>,
         product: Product,
     ) -> Result<Tensor<2>>;
 }
@@ -37,7 +37,7 @@ impl Streamed for Passes<'_> {
     fn multiply(
         &self,
         weights: &Tensor<1>,
-        chosen: Option<&[usize]>,
+        chosen: Option<&Chosen>,
         product: Product,
     ) -> Result<Tensor<2>> {
         let [mean] = self.mean(chosen, |term| Ok([product(&*term.linearize(weights, None)?)?]))?;
@@ -50,7 +50,7 @@ impl Curvature<'_> {
         match &self.products {
             Products::Resident(operator) => product(&**operator),
             Products::Streamed { passes, weights, chosen } => {
-                passes.multiply(weights, chosen.as_deref(), product)
+                passes.multiply(weights, chosen.as_ref(), product)
             }
         }
     }

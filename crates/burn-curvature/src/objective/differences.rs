@@ -1,6 +1,7 @@
 //! One batch's loss run as it is, with products from central differences of Burn's gradient.
 
 use super::factory::Factory;
+use super::secants::Secants;
 use super::{Cost, Evaluation, Sample, Term};
 use crate::fields::{self, Fields};
 use crate::raw;
@@ -8,7 +9,7 @@ use crate::{Batch, Error, Operator, Result, batch};
 use burn::backend::TensorMetadata;
 use burn::module::Module;
 use burn::optim::GradientsParams;
-use burn::tensor::{DType, Device, Tensor};
+use burn::tensor::Tensor;
 use std::rc::Rc;
 
 pub(super) struct Differences<'a, M, B> {
@@ -54,12 +55,7 @@ impl<M: Module, B: Batch> Term for Differences<'_, M, B> {
     }
 
     fn linearize(&self, weights: &Tensor<1>, _: Option<Sample>) -> Result<Box<dyn Operator + '_>> {
-        // The step that balances truncation against rounding is ε^⅓, for the coarsest parameter.
-        let epsilon = |dtype: DType| dtype.finfo().map_or(0.0, |info| info.epsilon);
-        let slots = self.factory.parameters.slots();
-        let epsilon = slots.iter().map(|slot| epsilon(slot.dtype)).fold(0.0, f64::max);
-        let size = weights.clone().square().mean().sqrt().clamp_min(1.0);
-        Ok(Box::new(Around { term: self, weights: weights.clone(), step: size * epsilon.cbrt() }))
+        Ok(Box::new(Secants::new(self, weights.clone(), self.factory.epsilon())?))
     }
 
     /// There is no graph to count, so this takes each weight to meet each row once.
@@ -89,38 +85,5 @@ impl<M: Module, B: Batch> Term for Differences<'_, M, B> {
         let before = state(&model);
         self.loss(&model);
         before != state(&model)
-    }
-}
-
-/// The Hessian at `weights`.
-struct Around<'a> {
-    term: &'a dyn Term,
-    weights: Tensor<1>,
-    step: Tensor<1>,
-}
-
-impl Operator for Around<'_> {
-    fn dim(&self) -> usize {
-        self.weights.dims()[0]
-    }
-
-    fn device(&self) -> Device {
-        self.weights.device()
-    }
-
-    fn dtype(&self) -> DType {
-        self.weights.dtype()
-    }
-
-    fn apply(&self, vectors: Tensor<2>) -> Result<Tensor<2>> {
-        let product = |vector: Tensor<2>| {
-            let vector = vector.reshape([self.dim()]);
-            let length = vector.clone().square().sum().sqrt();
-            let offset = vector / length.clone().clamp_min(f32::MIN_POSITIVE) * self.step.clone();
-            let ahead = self.term.evaluate(&(self.weights.clone() + offset.clone())).gradient;
-            let behind = self.term.evaluate(&(self.weights.clone() - offset)).gradient;
-            (ahead - behind) * (length / (self.step.clone() * 2.0))
-        };
-        Ok(Tensor::stack(vectors.iter_dim(0).map(product).collect(), 0))
     }
 }

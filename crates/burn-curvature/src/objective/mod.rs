@@ -7,7 +7,9 @@ mod differences;
 mod exact;
 mod factory;
 mod linearization;
+mod passes;
 mod program;
+mod secants;
 mod terms;
 
 pub use cache::LossCache;
@@ -15,15 +17,16 @@ pub use config::{Matrix, Method, ObjectiveConfig};
 pub use curvature::Curvature;
 
 use crate::data::RowCount;
-use crate::{Batch, Data, Error, Parameters, Result};
+use crate::{Batch, Data, Error, Parameters, Result, batch};
 use burn::module::Module;
 use burn::tensor::Tensor;
 use curvature::Products;
 use differences::Differences;
 use factory::Factory;
+use passes::{Chosen, Passes, Pending};
 use std::rc::Rc;
 use std::sync::Arc;
-use terms::{Passes, Pending, Sample, Term};
+use terms::{Sample, Term};
 
 /// A model's loss on some data, as a function of its trainable parameters in one flat vector.
 ///
@@ -40,7 +43,7 @@ pub struct Objective<'a> {
 
 enum Terms<'a> {
     Resident(Box<dyn Term + 'a>),
-    Streamed { passes: Passes<'a>, first: Cost, updates_statistics: bool },
+    Streamed { passes: Box<Passes<'a>>, first: Cost, updates_statistics: bool },
 }
 
 /// The loss and its gradient at some weights. Both are still on the device.
@@ -120,22 +123,25 @@ impl ObjectiveConfig {
         }
         let first = factory.term(&batch, 0)?;
         let is_random = first.is_random();
+        let weights = parameters.read(model);
         let terms = if D::RESIDENT {
             Terms::Resident(first)
         } else {
-            let passes = Passes(Box::new(move || {
-                let factory = factory.clone();
-                Box::new(data.batches().enumerate().map(
-                    move |(position, batch)| -> Result<Pending<'a>> {
-                        let (factory, batch) = (factory.clone(), batch?);
-                        Ok((row_count.of(&batch), Box::new(move || factory.term(&batch, position))))
-                    },
-                ))
-            }));
+            let epsilon = factory.epsilon();
+            let pend = move |(position, batch): (usize, Result<D::Batch>)| -> Result<Pending<'a>> {
+                let (factory, batch) = (factory.clone(), batch?);
+                let (rows, digest) = (row_count.of(&batch), batch::digest(&batch));
+                Ok(Pending { rows, digest, term: Box::new(move || factory.term(&batch, position)) })
+            };
+            let passes = Box::new(Passes::new(
+                Box::new(move || Box::new(data.batches().enumerate().map(pend.clone()))),
+                weights.clone(),
+                epsilon,
+            ));
             let updates_statistics = first.updates_statistics();
             Terms::Streamed { passes, first: first.cost(), updates_statistics }
         };
-        Ok(Objective { weights: parameters.read(model), parameters, terms, is_random, row_count })
+        Ok(Objective { weights, parameters, terms, is_random, row_count })
     }
 }
 
@@ -185,7 +191,8 @@ impl<'a> Objective<'a> {
     ///
     /// A stream gives that share of its batches. One batch gives that share of the blocks that a
     /// CPU cuts it into, or all its rows where it is not cut: on a GPU, when it is small, and when
-    /// the loss is not made of sums over rows.
+    /// the loss is not made of sums over rows. A shuffled stream never gives the same sample again,
+    /// so there a second call for products gets [`Error::StreamChanges`].
     pub fn sampled_curvature(
         &self,
         weights: &Tensor<1>,
@@ -241,9 +248,9 @@ impl<'a> Objective<'a> {
         let products = match &self.terms {
             Terms::Resident(term) => Products::Resident(term.linearize(&weights, sample)?),
             Terms::Streamed { passes, .. } => {
-                let choose = |sample: Sample| Ok(sample.choose(passes.count()?.0, 1));
+                let choose = |sample: Sample| Ok(Chosen::new(sample.choose(passes.count()?.0, 1)));
                 let chosen = sample.map(choose).transpose()?;
-                Products::Streamed { passes, weights: weights.into(), chosen }
+                Products::Streamed { passes: &**passes, weights: weights.into(), chosen }
             }
         };
         Ok(Curvature { parameters: &self.parameters, products })

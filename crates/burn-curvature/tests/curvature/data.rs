@@ -6,9 +6,9 @@ use crate::oracle::{
     seeded,
 };
 use burn::nn::loss::CrossEntropyLossConfig;
-use burn::nn::{BatchNormConfig, EmbeddingConfig, LinearConfig};
+use burn::nn::{BatchNorm, BatchNormConfig, Dropout, DropoutConfig, EmbeddingConfig, LinearConfig};
 use burn::tensor::{Int, Tensor};
-use burn_curvature::{Error, Method, Objective, ObjectiveConfig, Operator, Stream};
+use burn_curvature::{Error, Method, Objective, ObjectiveConfig, Operator, SpectrumConfig, Stream};
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -181,4 +181,36 @@ fn a_tensor_without_rows_does_not_weigh_its_batch_wherever_it_stands() {
     let found = crate::oracle::host(objective.evaluate(&objective.weights()).unwrap().loss)[0];
     assert!((found / expected - 1.0).abs() < 1e-12, "{found} against {expected}");
     assert_eq!(objective.cost().unwrap().rows, 32);
+}
+
+#[test]
+fn a_stream_may_be_shuffled_only_if_its_objective_stays_the_same() {
+    let (data, passes) = (labelled([12, 4], &device()), Cell::new(0));
+    let stream = Stream(|| {
+        let shift = passes.replace(passes.get() + 1) as i64;
+        let shuffled: Labelled<2> =
+            (data.0.clone().roll_dim(shift, 0), data.1.clone().roll_dim(shift, 0));
+        [0, 4, 8].map(|start| rows(&shuffled, start, 4))
+    });
+    let (norm, dropout) = (BatchNormConfig::new(3).init(&device()), DropoutConfig::new(0.3).init());
+    let model = (Mlp::new(&device()), norm, dropout);
+    type Loss = fn(&(Mlp, BatchNorm, Dropout), Labelled<2>) -> Tensor<1>;
+    let changing: [Loss; 3] = [
+        |(mlp, norm, _), (x, y)| cross_entropy(norm.forward(mlp.forward(x)), y),
+        |(mlp, _, dropout), (x, y)| mlp.loss((dropout.forward(x), y)),
+        |(mlp, ..), batch| mlp.loss(batch).sqrt(),
+    ];
+    for loss in changing {
+        let objective = Objective::new(&model, &stream, loss).unwrap();
+        let hessian = objective.curvature(&objective.weights()).unwrap();
+        let refusal = SpectrumConfig::new().eigenpairs(&hessian, 1).unwrap_err();
+        assert_eq!(refusal, Error::StreamChanges);
+        assert_eq!(objective.evaluate(&objective.weights()).unwrap_err(), Error::StreamChanges);
+    }
+
+    let objective = Objective::new(&model.0, &stream, Mlp::loss).unwrap();
+    assert!(Oracle::new(&model.0, &data, &Mlp::loss).error_of(&objective).unwrap() < 1e-6);
+    let sample = objective.sampled_curvature(&objective.weights(), 0.3, 0).unwrap();
+    assert!(sample.columns(&[0]).is_ok());
+    assert_eq!(sample.columns(&[0]).unwrap_err(), Error::StreamChanges);
 }

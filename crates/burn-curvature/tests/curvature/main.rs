@@ -6,6 +6,7 @@ mod closed_forms;
 mod compositions;
 mod coverage;
 mod data;
+mod differences;
 mod gauss_newton;
 mod input_derivatives;
 mod messages;
