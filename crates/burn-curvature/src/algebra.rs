@@ -49,7 +49,7 @@ pub(crate) fn largest<const D: usize>(tensor: &Tensor<D>) -> Result<f64> {
 }
 
 /// The Euclidean length, also where its square is out of range. Waits for the device.
-pub(crate) fn norm(vector: &Tensor<1>) -> Result<f64> {
+pub fn norm(vector: &Tensor<1>) -> Result<f64> {
     let unit = unit(largest(vector)?);
     Ok(read((vector.clone() / unit).square().sum())?[0].sqrt() * unit)
 }

@@ -25,6 +25,7 @@ mod operator;
 mod parameters;
 mod raw;
 mod record;
+mod row_count;
 mod run;
 mod spectrum;
 

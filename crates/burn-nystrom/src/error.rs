@@ -70,13 +70,6 @@ pub enum Error {
     )]
     RandomLoss,
 
-    /// Two passes over a stream gave different functions.
-    #[error(
-        "the stream's loader gives another loss on each pass; it must yield the same rows each time, \
-         without augmentation, and in the same batches if the model has BatchNorm: do not shuffle it"
-    )]
-    DataChanges,
-
     /// A mini-batch step had no batch on which to measure curvature.
     #[error(
         "the Nyström optimizer has no source of curvature: compute each loss with its \

@@ -61,7 +61,7 @@ impl<M: Module, B: Batch> Term for Differences<'_, M, B> {
     /// There is no graph to count, so this takes each weight to meet each row once.
     fn cost(&self) -> Cost {
         let (rows, dim) =
-            (self.factory.row_count.of(&self.batch), self.factory.parameters.dim() as f64);
+            (self.factory.row_count.borrow().of(&self.batch), self.factory.parameters.dim() as f64);
         let data =
             batch::tensors(&self.batch).iter().map(|x| raw::elements(&raw::dims(x))).sum::<usize>();
         let elements = 2.0 * (data as f64 + dim);

@@ -5,9 +5,9 @@ use super::differences::Differences;
 use super::exact::Exact;
 use super::program::Program;
 use super::{Method, ObjectiveConfig, Term};
-use crate::data::RowCount;
 use crate::raw::{self, Raw};
 use crate::record::Subject;
+use crate::row_count::RowCount;
 use crate::run::Machine;
 use crate::{Batch, Error, Parameters, Result, batch};
 use burn::module::Module;
@@ -27,7 +27,7 @@ pub(super) struct Factory<'a, M, B> {
     pub loss: Box<Loss<'a, M, B>>,
     pub parameters: Arc<Parameters>,
     pub config: ObjectiveConfig,
-    pub row_count: RowCount,
+    pub row_count: RefCell<RowCount>,
     pub cache: LossCache,
     /// Whether the next recording is made twice, to see that the loss is one function.
     pub is_unchecked: Cell<bool>,
@@ -53,9 +53,18 @@ impl<'a, M: Module + 'a, B: Batch + 'a> Factory<'a, M, B> {
             self.parameters.clone(),
             self.config.memory_budget,
             &batch::tensors(batch),
-            self.row_count.of(batch),
+            self.row_count.borrow().of(batch),
             (self.config.seed, position),
         )))
+    }
+
+    /// Learns from the `first` batch of a stream which tensors hold the rows.
+    pub fn find_rows(&self, first: &B) -> Result<()> {
+        let compiled =
+            (self.config.method == Method::Exact).then(|| self.compile(first)).transpose()?;
+        let loss = compiled.as_ref().map(|it| (&it.program.graph, it.program.loss));
+        self.row_count.replace(RowCount::new(first, loss));
+        Ok(())
     }
 
     /// The relative rounding error of the terms' arithmetic.
@@ -74,7 +83,7 @@ impl<'a, M: Module + 'a, B: Batch + 'a> Factory<'a, M, B> {
         let (model, parameters) = (&self.model, &*self.parameters);
         let matrix = self.config.matrix;
         let subject = Subject { model, batch, loss: &*self.loss, parameters, matrix };
-        let (rows, device) = (self.row_count.of(batch), parameters.device());
+        let (rows, device) = (self.row_count.borrow().of(batch), parameters.device());
 
         let traced = subject.record()?;
         if self.is_unchecked.take() && !traced.is_repeated_by(&subject.record()?) {

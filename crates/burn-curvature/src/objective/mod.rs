@@ -16,7 +16,7 @@ pub use cache::LossCache;
 pub use config::{Matrix, Method, ObjectiveConfig};
 pub use curvature::Curvature;
 
-use crate::data::RowCount;
+use crate::row_count::RowCount;
 use crate::{Batch, Data, Error, Parameters, Result, batch};
 use burn::module::Module;
 use burn::tensor::Tensor;
@@ -31,8 +31,8 @@ use terms::{Sample, Term};
 /// A model's loss on some data, as a function of its trainable parameters in one flat vector.
 ///
 /// The loss is recorded and from then on runs as a simplified graph. One that changes from call to
-/// call is refused. Random tensors that it draws are fixed by the
-/// seed: all values, gradients and products belong to one function. The model is never altered.
+/// call is refused. Random tensors that it draws are fixed by the seed: all values, gradients and
+/// products belong to one function. The model is never altered.
 pub struct Objective<'a> {
     parameters: Arc<Parameters>,
     weights: Tensor<1>,
@@ -107,13 +107,13 @@ impl ObjectiveConfig {
             return Err(Error::GaussNewtonByDifferences);
         }
         let parameters = Arc::new(Parameters::of(model, &self.group)?);
-        let (batch, row_count) = RowCount::find(data)?;
+        let batch = data.batches().next().ok_or(Error::NoData)??;
         let factory = Rc::new(Factory {
             model: model.clone(),
             loss: Box::new(loss),
             parameters: parameters.clone(),
             config: self.clone(),
-            row_count,
+            row_count: Default::default(),
             is_unchecked: cache.is_none().into(),
             cache: cache.cloned().unwrap_or_default(),
             by_form: Default::default(),
@@ -121,7 +121,10 @@ impl ObjectiveConfig {
         if self.method == Method::Differences {
             Differences::new(factory.clone(), &batch).check()?;
         }
-        let first = factory.term(&batch, 0)?;
+        if !D::RESIDENT {
+            factory.find_rows(&batch)?;
+        }
+        let (first, row_count) = (factory.term(&batch, 0)?, factory.row_count.borrow().clone());
         let is_random = first.is_random();
         let weights = parameters.read(model);
         let terms = if D::RESIDENT {
@@ -130,7 +133,7 @@ impl ObjectiveConfig {
             let epsilon = factory.epsilon();
             let pend = move |(position, batch): (usize, Result<D::Batch>)| -> Result<Pending<'a>> {
                 let (factory, batch) = (factory.clone(), batch?);
-                let (rows, digest) = (row_count.of(&batch), batch::digest(&batch));
+                let (rows, digest) = (factory.row_count.borrow().of(&batch), batch::digest(&batch));
                 Ok(Pending { rows, digest, term: Box::new(move || factory.term(&batch, position)) })
             };
             let passes = Box::new(Passes::new(

@@ -214,3 +214,23 @@ fn a_stream_may_be_shuffled_only_if_its_objective_stays_the_same() {
     assert!(sample.columns(&[0]).is_ok());
     assert_eq!(sample.columns(&[0]).unwrap_err(), Error::StreamChanges);
 }
+
+#[test]
+fn ragged_tensors_and_a_length_that_agrees_by_chance_do_not_weigh_a_batch() {
+    use burn::module::Param;
+    use burn::tensor::Tensor;
+
+    let device = crate::oracle::device();
+    let values = |length, seed| crate::oracle::random([length], seed, &device);
+    let bias = Param::from_tensor(values(1, 0));
+    let loss = |bias: &Param<Tensor<1>>,
+                (first, second, rows): (Tensor<1>, Tensor<1>, Tensor<1>)| {
+        (rows - bias.val() + first.mean() + second.mean()).square().mean()
+    };
+    for (others, rows) in [([9, 40], [4, 4]), ([7, 7], [7, 2])] {
+        let batch = |it: usize| (values(others[it], 1), values(others[it], 2), values(rows[it], 3));
+        let stream = Stream(|| [batch(0), batch(1)]);
+        let objective = Objective::new(&bias, &stream, loss).unwrap();
+        assert_eq!([0, 1].map(|it| objective.rows_of(&batch(it))), rows);
+    }
+}

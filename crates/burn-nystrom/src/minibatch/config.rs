@@ -10,7 +10,7 @@ use burn_curvature::{Matrix, Method};
 use crate::error::require;
 use crate::layer::matrix_shape;
 use crate::settings::{Version, saved_as_json, setters};
-use crate::{DampingConfig, LayerNystromConfig, SketchConfig, SketchSize};
+use crate::{DampingConfig, Error, LayerNystromConfig, SketchConfig, SketchSize};
 
 /// How a gradient g, a sketch N of the curvature and the learning rate η become a step.
 #[derive(Config, Debug, Copy, PartialEq)]
@@ -173,6 +173,13 @@ impl NystromConfig {
     /// Whether training must stop if the curvature cannot be measured.
     pub(super) fn insists(&self) -> bool {
         self.require_curvature || matches!(self.rule, UpdateRule::Nsgd(_))
+    }
+
+    /// Whether training goes on without the curvature after this `error` in measuring it. Kinks
+    /// that defeat differences come and go with the batch, and are no fault of the program.
+    pub(super) fn goes_on_after(&self, error: &Error) -> bool {
+        let is_kink = matches!(error, Error::Curvature(burn_curvature::Error::NotSmooth));
+        !self.insists() || (is_kink && !matches!(self.rule, UpdateRule::Nsgd(_)))
     }
 
     /// The settings that act on one tensor at a time.

@@ -87,7 +87,7 @@ impl Driver {
         }
         if let Some(Err(error @ (Error::Curvature(_) | Error::NoRoom { .. } | Error::PanicsAbort))) =
             &self.round.measurement
-            && !self.config.insists()
+            && self.config.goes_on_after(error)
         {
             if self.fallback.is_none() {
                 let notice =

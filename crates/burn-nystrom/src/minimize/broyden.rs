@@ -93,6 +93,10 @@ impl Broyden {
         let weighted = terms * ColRef::from_slice(&self.weights).as_diagonal();
         matmul(&mut self.matrix, Accum::Add, weighted, terms.transpose(), 1.0, Par::Seq);
         self.weights.clear();
+        // No update corrects an unsymmetric rounding error, and the scale would blow it up.
+        for column in 1..self.matrix.ncols() {
+            (0..column).for_each(|row| self.matrix[(row, column)] = self.matrix[(column, row)]);
+        }
     }
 }
 

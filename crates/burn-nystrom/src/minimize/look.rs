@@ -12,7 +12,7 @@ use rand::{Rng, rngs::ChaCha8Rng};
 use super::coordinates::Coordinates;
 use super::meter::{Meter, Point};
 use crate::sketch::gaussian;
-use crate::{Error, Probes, Result, Sketch};
+use crate::{Probes, Result, Sketch};
 
 /// The products of one round of scaling, and the most rounds. Each takes the root of the spread.
 const SCALING_PROBES: usize = 4;
@@ -177,12 +177,14 @@ impl<'a, 'b, 'data> Looker<'a, 'b, 'data> {
         if !self.meter.charge(probes.dims()[0], self.share) {
             return Ok(None);
         }
-        let products = coordinates.view(curvature).apply(probes).map_err(Error::from)?;
-        if algebra::read((products.clone() * 0.0).sum())?[0] == 0.0 {
-            return Ok(Some(products));
+        match coordinates.view(curvature).apply(probes.clone()) {
+            Ok(products) if algebra::read((products.clone() * 0.0).sum())?[0] == 0.0 => {
+                return Ok(Some(products));
+            }
+            Ok(_) | Err(burn_curvature::Error::NotSmooth) => self.curvature = None,
+            Err(error) => return Err(error.into()),
         }
-        self.curvature = None;
-        Ok(Some(Tensor::zeros(products.shape(), (&products.device(), products.dtype()))))
+        Ok(Some(probes.zeros_like()))
     }
 
     /// Newton's step, and the level at which it takes the curvature outside the `sketch` to be.

@@ -11,9 +11,6 @@ use crate::{Error, Result, Sketch, SketchConfig};
 /// The work of a curvature product on all rows, in gradients.
 const PRODUCT_WORK: f64 = 2.0;
 
-/// Two passes over a stream that are the same function differ by less than this share.
-const SAME_PASS: f64 = 1e-4;
-
 /// The least difference between losses near `loss` that is more than rounding error.
 pub(super) fn resolution(loss: f64, epsilon: f64) -> f64 {
     8.0 * epsilon * loss.abs()
@@ -99,42 +96,21 @@ impl<'a, 'data> Meter<'a, 'data> {
         point.ok_or(Error::NotFinite("the loss or its gradient at the initial weights"))
     }
 
-    /// Refuses a stream whose second pass is another function than the one that gave `origin`.
-    pub fn check_passes(&mut self, origin: &Point) -> Result<()> {
-        if self.repeats(origin)? {
-            return Ok(());
-        }
-        // Near a minimum the gradient is all rounding error, which the order of the rows changes.
-        let size = origin.weights.clone().abs() * 0.1 + origin.weights.clone().abs().mean() * 0.1;
-        let size = size.clone().mask_fill(size.equal_elem(0.0), 0.1);
-        let elsewhere = origin.weights.clone() + self.noise_like(&size, 0) * size;
-        match self.affords(2).then(|| self.point(elsewhere)).transpose()?.flatten() {
-            Some(point) if !self.repeats(&point)? => Err(Error::DataChanges),
-            _ => Ok(()),
-        }
-    }
-
-    /// Whether another evaluation gives the same as at `point`, or is beyond the budget.
-    fn repeats(&mut self, point: &Point) -> Result<bool> {
-        if !self.affords(1) {
-            return Ok(true);
-        }
-        let Some(again) = self.point(point.weights.clone())? else { return Ok(false) };
-        Ok(norm(again.gradient - point.gradient.clone())? <= SAME_PASS * point.gradient_norm
-            && (again.loss - point.loss).abs() <= SAME_PASS * point.loss.abs())
-    }
-
     /// How much rounding changes the loss near `point`, that of the weights included. `None` if the
     /// budget does not allow measuring it.
     pub fn noise(&mut self, point: &Point, seed: u64) -> Result<Option<f64>> {
-        if !self.affords(2) {
+        if self.remaining() < 2.0 {
             return Ok(None);
         }
         let epsilon = self.epsilon();
         let least = self.objective.parameters().dtype().finfo().map_or(0.0, |it| it.min_positive);
         let mut noise = resolution(point.loss, epsilon).max(least / epsilon.sqrt());
-        for seed in [seed, !seed] {
-            let shift = self.noise_like(&point.weights, seed) * point.weights.clone() * epsilon;
+        let weights = &point.weights;
+        for draws in
+            gaussian([2, weights.dims()[0]], 1.0, (&weights.device(), weights.dtype()), seed)
+                .iter_dim(0)
+        {
+            let shift = draws.squeeze_dim(0) * weights.clone() * epsilon;
             let near = self.point(point.weights.clone() + shift)?;
             noise = near.map_or(noise, |near| noise.max(2.0 * (near.loss - point.loss).abs()));
         }
@@ -149,18 +125,10 @@ impl<'a, 'data> Meter<'a, 'data> {
         Ok([is_far, -point.loss > far])
     }
 
-    fn noise_like(&self, like: &Tensor<1>, seed: u64) -> Tensor<1> {
-        gaussian([1, like.dims()[0]], 1.0, (&like.device(), like.dtype()), seed).squeeze_dim(0)
-    }
-
-    fn affords(&self, gradients: usize) -> bool {
-        self.remaining() >= gradients as f64
-    }
-
     /// `None` if the loss or the gradient is not finite at these `weights`.
     fn point(&mut self, weights: Tensor<1>) -> Result<Option<Point>> {
         let (loss, gradient) = self.evaluate(&weights)?;
-        let (loss, gradient_norm) = (algebra::read(loss)?[0], norm(gradient.clone())?);
+        let (loss, gradient_norm) = (algebra::read(loss)?[0], algebra::norm(&gradient)?);
         Ok((loss + gradient_norm).is_finite().then_some(Point {
             weights,
             gradient,
@@ -258,9 +226,4 @@ impl<'a, 'data> Meter<'a, 'data> {
         let evaluation = self.objective.evaluate(weights)?;
         Ok((evaluation.loss, evaluation.gradient))
     }
-}
-
-/// The Euclidean norm, summed in f64 so that it holds for any units. Waits for the device.
-pub(super) fn norm(vector: Tensor<1>) -> Result<f64> {
-    Ok(algebra::read(vector)?.iter().map(|element| element * element).sum::<f64>().sqrt())
 }

@@ -156,9 +156,6 @@ impl<'a> Minimizer<'a> {
         };
         let mut meter = Meter::new(&objective, sample.as_ref(), &judge, self.config.budget)?;
         let origin = meter.origin()?;
-        if !D::RESIDENT {
-            meter.check_passes(&origin)?;
-        }
 
         let returned = Returned { model: &quiet, data, loss, objective: &objective };
         let is_coarse = returned.is_coarse();
@@ -190,11 +187,6 @@ impl<'a> Minimizer<'a> {
                 break Outcome::Stopped;
             }
         };
-
-        if !D::RESIDENT && matches!(outcome, Outcome::Converged | Outcome::Stalled) {
-            // A change that the loss at the start has dwarfed shows now.
-            run.meter.check_passes(&run.point)?;
-        }
 
         let mut figures = (run.point.loss, run.point.gradient_norm);
         let mut statistics = None;

@@ -10,7 +10,6 @@ use burn_curvature::algebra::{self, widened};
 use burn_curvature::fields::{self, Fields, with_flags};
 use burn_curvature::{Data, Objective};
 
-use super::meter::norm;
 use super::settle::{self, layers_with_statistics};
 use crate::Result;
 
@@ -69,7 +68,7 @@ impl<M: Module, D: Data> Returned<'_, '_, M, D> {
             total += rows as f64;
             Ok(())
         })?;
-        Ok((sum / total, norm(gradient)?))
+        Ok((sum / total, algebra::norm(&gradient)?))
     }
 
     fn pass(&self, mut visit: impl FnMut(usize, D::Batch) -> Result<()>) -> Result<()> {

@@ -67,10 +67,14 @@ impl Sketch {
         }
     }
 
-    /// Rank 0 in the place of an error about curvature that is not finite. A loss such as |w|^1.5
-    /// has a gradient where it has no curvature.
+    /// Rank 0 in the place of an error about curvature that is not finite, or that differences
+    /// cannot find. A loss such as |w|^1.5 has a gradient where it has no curvature.
     pub(crate) fn if_not_finite(error: Error) -> Result<Self> {
-        if let Error::NotFinite(_) = error { Ok(Self::default()) } else { Err(error) }
+        if let Error::NotFinite(_) | Error::Curvature(burn_curvature::Error::NotSmooth) = error {
+            Ok(Self::default())
+        } else {
+            Err(error)
+        }
     }
 
     /// The eigenvectors as orthonormal rows, `[rank, dim]`; `None` at rank 0.

@@ -6,6 +6,7 @@ use burn::module::{Module, Param};
 use burn::nn::{BatchNorm, BatchNormConfig, DropoutConfig, Linear};
 use burn::tensor::activation::sigmoid;
 use burn::tensor::{DType, Distribution, Tensor};
+use burn_curvature::Error::StreamChanges;
 use burn_nystrom::{
     Error, Matrix, Method, MinimizerConfig, Outcome, Stream, minimize, model_output,
 };
@@ -92,6 +93,20 @@ fn the_solution_tells_which_matrix_was_used() {
         let solution = minimizer.minimize(start.clone(), &data, Logistic::loss).unwrap();
         assert_eq!((solution.matrix, solution.outcome), (matrix, Outcome::Converged));
     }
+    // Without a mark, nothing shows where this network ends.
+    let squashed = |w: &Vector, (x, y): Rows| {
+        (x.matmul(w.val().unsqueeze_dim(1)).tanh() - y * 0.5).square().mean()
+    };
+    assert_eq!(
+        config.init().minimize(start.clone(), &data, squashed).unwrap().matrix,
+        Matrix::Hessian
+    );
+    let mut optimizer = burn_nystrom::NystromConfig::new().with_require_curvature(true).init();
+    let gradients = optimizer.forward(&start, data, squashed).backward();
+    optimizer
+        .step(0.1, &start, burn::optim::GradientsParams::from_grads(gradients, &start))
+        .unwrap();
+    assert_eq!(optimizer.report().unwrap().matrix, Some(Matrix::Hessian));
 }
 
 /// Its fields are not in the order of their use.
@@ -232,12 +247,12 @@ fn a_shuffled_stream_is_refused_only_where_it_changes_the_objective() {
 
     let mut short = MinimizerConfig::new().with_max_steps(3).init();
     let refused = short.minimize(Normalized::new(), &shuffled, Normalized::loss);
-    assert!(matches!(refused, Err(Error::DataChanges)));
+    assert!(matches!(refused, Err(Error::Curvature(StreamChanges))));
     assert!(short.minimize(Normalized::new(), &reordered, Normalized::loss).is_ok());
 
     let loss = |model: &Linear, (x, y): Rows| (model.forward(x) - y).square().mean();
     let start = || linear([3, 1], &device(), DType::F32);
-    assert!(matches!(minimize(start(), &augmented, loss), Err(Error::DataChanges)));
+    assert!(matches!(minimize(start(), &augmented, loss), Err(Error::Curvature(StreamChanges))));
     let whole = minimize(start(), &data, loss).unwrap();
     for start in [start(), whole.model] {
         let solution = minimize(start, &shuffled, loss).unwrap();

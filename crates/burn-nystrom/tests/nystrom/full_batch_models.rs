@@ -164,3 +164,26 @@ fn a_network_is_fitted_with_each_kind_of_curvature() {
         assert!(solution.loss < 1e-6 * losses[0], "{config}: {}", solution.loss);
     }
 }
+
+#[test]
+fn a_long_run_on_few_weights_keeps_all_it_learns_and_beats_a_short_memory() {
+    let layers = [[2, 8], [8, 8], [8, 1]];
+    let model = layers.map(|shape| crate::minibatch::linear(shape, &device(), DType::F64));
+    let inputs = tensor(&gaussian(200, 2, 0), &device(), DType::F64).tanh();
+    let data = (inputs.clone(), (inputs.prod_dim(1) * 4.0).sin());
+    let loss = |[first, second, last]: &[Linear; 3], (x, y): Rows| {
+        (last.forward(second.forward(first.forward(x).tanh()).tanh()) - y).square().mean()
+    };
+    let config = MinimizerConfig::new().with_matrix(Matrix::GaussNewton).with_max_steps(1500);
+    let (dense, products) =
+        observed(&config, (model.clone(), &data), loss, |it| it.counts.products);
+    let sketched: Vec<_> =
+        (1..products.len()).filter(|&it| products[it] > products[it - 1]).collect();
+    assert!(
+        sketched.iter().all(|step| *step < 300),
+        "the dense matrix needs no sketches: {sketched:?} {dense:?}"
+    );
+    let mut minimizer = config.with_pairs(Some(20)).with_sketch(columns(0)).init();
+    let short = minimizer.minimize(model, &data, loss).unwrap();
+    assert!(dense.loss < short.loss / 100.0, "{} against {}", dense.loss, short.loss);
+}

@@ -1,7 +1,8 @@
-//! A physics-informed network for −Δu = 2π²·sin πx·sin πy on the unit square, with u = 0 on its
-//! edge. The solution is sin πx·sin πy.
+//! Physics-informed networks for three equations whose solutions are known.
 //!
 //! Nyström-Newton, Burn's L-BFGS and Burn's Adam get the same loss, start and wall time.
+
+mod equation;
 
 use std::f64::consts::PI;
 use std::ops::ControlFlow;
@@ -10,24 +11,29 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use benches::baselines::{self, Baseline, Progress};
-use burn::module::{Initializer, Module};
-use burn::nn::{Linear, LinearConfig};
 use burn::optim::{AdamConfig, GradientsParams};
-use burn::tensor::{Device, Tensor, TensorData};
-use burn_curvature::{InputDerivatives, Matrix, model_output};
+use burn::tensor::Tensor;
+use burn_curvature::Matrix;
 use burn_nystrom::MinimizerConfig;
-use clap::Parser;
+use clap::{Parser, ValueEnum};
+use equation::{Equation, Network};
 use support::{Backend, LinePlot, Table};
 
-/// Solves a Poisson equation with a 2-20-20-1 network and three optimizers.
+/// Solves a differential equation with a small network and three optimizers.
 #[derive(Parser)]
 struct Arguments {
+    /// What to solve.
+    #[arg(long, default_value = "poisson")]
+    equation: Equation,
+    /// The optimizers. L-BFGS runs with 2 settings and Adam with 5, and each keeps its best.
+    #[arg(long, value_delimiter = ',', default_value = "nystrom,lbfgs,adam")]
+    optimizer: Vec<Optimizer>,
     /// Where to compute.
     #[arg(long, default_value = "cpu")]
     backend: Backend,
-    /// The wall time of each run.
-    #[arg(long, default_value_t = 3.0)]
-    seconds: f64,
+    /// The wall time of each run [default: 3 for Poisson, otherwise 60]
+    #[arg(long)]
+    seconds: Option<f64>,
     /// Decides the initial weights.
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -36,55 +42,11 @@ struct Arguments {
     plot: PathBuf,
 }
 
-#[derive(Module, Debug)]
-struct Network {
-    layers: [Linear; 3],
-}
-
-impl Network {
-    fn new(device: &Device) -> Self {
-        let layer = |(inputs, outputs)| {
-            let initializer = Initializer::XavierNormal { gain: 1.0 };
-            LinearConfig::new(inputs, outputs).with_initializer(initializer).init(device)
-        };
-        Self { layers: [(2, 20), (20, 20), (20, 1)].map(layer) }
-    }
-
-    fn forward(&self, points: Tensor<2>) -> Tensor<2> {
-        let [first, second, last] = &self.layers;
-        last.forward(second.forward(first.forward(points * 2.0 - 1.0).tanh()).tanh())
-    }
-
-    fn loss(&self, points: Points) -> Tensor<1> {
-        let mut u = InputDerivatives::new(self, points.inside, Self::forward).expect("recordable");
-        let mut second = |axis| u.partial(&[axis, axis]).expect("tanh has a rule");
-        let residual = second(0) + second(1) + points.source;
-        model_output(residual).square().mean()
-            + model_output(self.forward(points.edge)).square().mean()
-    }
-}
-
-#[derive(Clone)]
-struct Points {
-    inside: Tensor<2>,
-    source: Tensor<2>,
-    edge: Tensor<2>,
-}
-burn_curvature::batch!(Points { inside, source, edge });
-
-/// The points of a grid with `cells` to a side that lie inside the square, and those on its edge.
-fn grid(cells: usize, device: &Device) -> [Tensor<2>; 2] {
-    let all = (0..=cells).flat_map(|x| (0..=cells).map(move |y| [x, y]));
-    let (edge, inside): (Vec<_>, Vec<_>) =
-        all.partition(|point| point.iter().any(|i| i % cells == 0));
-    [inside, edge].map(|points| {
-        let coordinates = points.as_flattened().iter().map(|&i| i as f32 / cells as f32);
-        Tensor::from_data(TensorData::new(coordinates.collect(), [points.len(), 2]), device)
-    })
-}
-
-fn solution(points: Tensor<2>) -> Tensor<2> {
-    (points * PI).sin().prod_dim(1)
+#[derive(Clone, Copy, ValueEnum)]
+enum Optimizer {
+    Nystrom,
+    Lbfgs,
+    Adam,
 }
 
 /// One optimizer's lowest loss so far, against seconds.
@@ -105,10 +67,15 @@ impl Curve {
 }
 
 /// Adam, with a rate that falls along a cosine to zero as the time runs out.
-fn adam(mut network: Network, points: &Points, rate: f64, curve: &mut Curve) -> Network {
+fn adam(
+    mut network: Network,
+    loss: impl Fn(&Network) -> Tensor<1>,
+    rate: f64,
+    curve: &mut Curve,
+) -> Network {
     let mut optimizer = AdamConfig::new().with_epsilon(1e-8).init();
     loop {
-        let loss = network.loss(points.clone());
+        let loss = loss(&network);
         if curve.note(loss.clone().into_scalar()).is_break() {
             return network;
         }
@@ -120,50 +87,63 @@ fn adam(mut network: Network, points: &Points, rate: f64, curve: &mut Curve) -> 
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    ensure!(arguments.seconds > 0.0, "--seconds must be positive");
+    let equation = arguments.equation;
+    let seconds = arguments.seconds.unwrap_or(equation.seconds());
+    ensure!(seconds > 0.0, "--seconds must be positive");
+    ensure!(
+        equation == Equation::Poisson || arguments.backend != Backend::Wgpu,
+        "this equation needs f64, which WGPU lacks; use `--backend cpu`"
+    );
     let device = arguments.backend.device()?.autodiff();
     device.seed(arguments.seed);
-    let start = Network::new(&device);
-    let [inside, edge] = grid(24, &device);
-    let points = Points { source: solution(inside.clone()) * 2.0 * PI * PI, inside, edge };
-    // Burn draws weights at their first use, which must come before any copy and any clock.
-    start.loss(points.clone()).backward();
+    let (start, points) = (equation.network(&device), equation.points(&device));
+    let loss = |network: &Network, points| equation.loss(network, points);
+    // A GPU compiles its kernels at their first use, which must come before any clock.
+    loss(&start, points.clone()).backward();
 
     type Train<'a> = &'a dyn Fn(Network, &mut Curve) -> Result<Network>;
     let run = |name: String, train: Train| -> Result<_> {
-        let mut curve =
-            Curve { start: Instant::now(), seconds: arguments.seconds, points: Vec::new() };
+        let mut curve = Curve { start: Instant::now(), seconds, points: Vec::new() };
         let network = train(start.clone(), &mut curve)?;
         let seconds = curve.start.elapsed().as_secs_f64();
-        let loss: f64 = network.loss(points.clone()).into_scalar();
+        let loss: f64 = loss(&network, points.clone()).into_scalar();
         eprintln!("{name}: {loss:.2e}");
         Ok((name, network, loss, seconds, curve.points))
     };
-    let config = MinimizerConfig::new().with_matrix(Matrix::GaussNewton).with_max_steps(usize::MAX);
-    let nystrom = run("Nyström-Newton".into(), &|network, curve| {
-        let observer = &mut |step: Progress| curve.note(step.loss);
-        baselines::minimize(&config, network, &points, Network::loss, observer)
-    });
-    let lbfgs = [20, 100].map(|pairs| {
-        run(format!("L-BFGS, {pairs} pairs"), &|network, curve| {
+    let runs = |optimizer| match optimizer {
+        Optimizer::Nystrom => vec![run("Nyström-Newton".into(), &|network, curve| {
+            let config = MinimizerConfig::new().with_matrix(Matrix::GaussNewton);
             let observer = &mut |step: Progress| curve.note(step.loss);
-            Baseline::Lbfgs(pairs).minimize(network, &points, Network::loss, observer)
-        })
-    });
-    let adam = [0.01, 0.03, 0.1, 0.3, 1.0].map(|rate| {
-        run(format!("Adam, rate {rate}"), &|network, curve| Ok(adam(network, &points, rate, curve)))
-    });
+            baselines::minimize(
+                &config.with_max_steps(usize::MAX),
+                network,
+                &points,
+                loss,
+                observer,
+            )
+        })],
+        Optimizer::Lbfgs => Vec::from([20, 100].map(|pairs| {
+            run(format!("L-BFGS, {pairs} pairs"), &|network, curve| {
+                let observer = &mut |step: Progress| curve.note(step.loss);
+                Baseline::Lbfgs(pairs).minimize(network, &points, loss, observer)
+            })
+        })),
+        Optimizer::Adam => Vec::from([0.01, 0.03, 0.1, 0.3, 1.0].map(|rate| {
+            run(format!("Adam, rate {rate}"), &|network, curve| {
+                Ok(adam(network, |network| loss(network, points.clone()), rate, curve))
+            })
+        })),
+    };
 
-    let [unseen, _] = grid(101, &device);
-    let mut table = Table::new(["Best of each", "Loss", "Largest error of u", "Seconds"]);
-    let mut plot =
-        LinePlot::new("Poisson equation, 2-20-20-1 tanh network", "seconds", "loss").log_y();
-    for runs in [vec![nystrom], lbfgs.into(), adam.into()] {
-        let runs = runs.into_iter().collect::<Result<Vec<_>>>()?;
+    let mut table = Table::new(["Best of each", "Loss", "Relative error of u", "Seconds"]);
+    let widths: Vec<_> = equation.widths().iter().map(usize::to_string).collect();
+    let title = format!("{equation:?} equation, {} tanh network", widths.join("-"));
+    let mut plot = LinePlot::new(title, "seconds", "loss").log_y();
+    for &optimizer in &arguments.optimizer {
+        let runs = runs(optimizer).into_iter().collect::<Result<Vec<_>>>()?;
         let best = runs.into_iter().min_by(|a, b| a.2.abs().total_cmp(&b.2.abs()));
         let (name, network, loss, seconds, curve) = best.expect("each optimizer ran");
-        let error: f64 =
-            (network.forward(unseen.clone()) - solution(unseen.clone())).max_abs().into_scalar();
+        let error = equation.error(&network)?;
         table.row([
             name.clone(),
             format!("{loss:.1e}"),
