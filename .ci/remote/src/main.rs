@@ -8,7 +8,7 @@ use burn::optim::GradientsParams;
 use burn::prelude::*;
 use burn::remote::RemoteHost;
 use burn::server::{RemoteServer, WebSocketTransport};
-use burn_nystrom::{NystromConfig, StepReport};
+use burn_nystrom::{NystromConfig, SketchConfig, SketchSize, StepReport};
 
 const STEPS: usize = 30;
 
@@ -31,11 +31,14 @@ fn train(device: Device) -> Result<Vec<StepReport>> {
     let inputs = matrix([32, 3], &device);
     let batch = (inputs.clone(), inputs.sum_dim(1).sin());
     let mut model = [[3, 8], [8, 1]].map(|shape| Param::from_tensor(matrix(shape, &device)));
-    let mut optimizer = NystromConfig::new().init();
+    let config = NystromConfig::new().with_require_curvature(true);
+    let sketch = SketchConfig { size: SketchSize::Count(4), ..config.sketch };
+    let config = config.with_sketch(sketch);
+    let mut optimizer = config.init();
     let mut reports = Vec::new();
     for step in 0..STEPS {
         if step == STEPS / 2 {
-            optimizer = NystromConfig::new().init().load_record(optimizer.to_record())?;
+            optimizer = config.init().load_record(optimizer.to_record())?;
         }
         let loss = optimizer.forward(&model, batch.clone(), loss);
         let grads = GradientsParams::from_grads(loss.backward(), &model);

@@ -4,8 +4,8 @@ use anyhow::{Ok, Result};
 use burn::nn::{Linear, LinearConfig};
 use burn::optim::GradientsParams;
 use burn::tensor::{Distribution, Tensor};
+use burn_curvature::{Error, SpectrumConfig, Stream};
 use burn_curvature::{InputDerivatives, Matrix, Method, Objective, ObjectiveConfig, Operator};
-use burn_curvature::{SpectrumConfig, Stream};
 
 use crate::networks::{Network, Workload};
 use crate::{Size, sheet::Sheet};
@@ -37,9 +37,18 @@ pub fn products(sheet: &mut Sheet, Workload { model, batch }: &Workload) -> Resu
         ("Gauss-Newton, 1 vector", ObjectiveConfig::new().with_matrix(Matrix::GaussNewton)),
         ("Differences, 1 vector", ObjectiveConfig::new().with_method(Method::Differences)),
     ] {
-        let objective = config.init(model, batch, Network::loss)?;
-        let matrix = objective.curvature(&weights)?;
-        sheet.time(name, || matrix.apply(vector.clone()))?;
+        let timed = (|| {
+            let objective = config.init(model, batch, Network::loss)?;
+            let matrix = objective.curvature(&weights)?;
+            sheet.time(name, || matrix.apply(vector.clone()))
+        })();
+        // A network that the method refuses has an empty cell.
+        if let Err(error) = timed {
+            match error.downcast_ref() {
+                Some(Error::NotSmooth | Error::UnmarkedNetwork) => {}
+                _ => return Err(error),
+            }
+        }
     }
     let stream = Stream(|| std::iter::repeat_n(batch.clone(), 4));
     let streamed = Objective::new(model, &stream, Network::loss)?;
