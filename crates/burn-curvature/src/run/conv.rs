@@ -5,6 +5,7 @@
 //! leaves the matrices too narrow to be fast.
 
 use super::Machine;
+use super::flex::{self, Formula};
 use crate::graph::{ConvRole, Window};
 use crate::raw::{self, Raw};
 use burn::backend::ops::{ConvOptions, ConvTransposeOptions, FloatTensorOps, ModuleOps};
@@ -108,13 +109,16 @@ impl Machine {
         weight: Raw,
         shape: &[usize],
     ) -> Raw {
+        if flex::convolves(&input, &weight, shape) {
+            return flex::convolve(ConvRole::Output, window, [input, weight], shape, self);
+        }
         let (kernel, positions) = (raw::dims(&weight), shape[2] * shape[3]);
         let filters =
             raw::reshape(raw::move_axis(weight, 1, 3), &[kernel[0], raw::elements(&kernel[1..])]);
         let parts = image_groups(shape[0], positions, &kernel).map(|images| {
             let count = images.len();
             let patches = self.patches(window, &kernel, raw::narrow(input.clone(), 0, images));
-            let by_channel = B::float_matmul(filters.clone(), B::float_transpose(patches));
+            let by_channel = self.product(filters.clone(), B::float_transpose(patches));
             let by_image =
                 B::float_swap_dims(raw::reshape(by_channel, &[kernel[0], count, positions]), 0, 1);
             self.copied(by_image, &raw::resized(shape, 0, count))
@@ -130,13 +134,16 @@ impl Machine {
         kernel: &[usize],
     ) -> Raw {
         let shape = raw::dims(&output);
+        if flex::convolves(&input, &output, &shape) {
+            return flex::convolve(ConvRole::Weight, window, [input, output], kernel, self);
+        }
         let positions = shape[2] * shape[3];
         let parts = image_groups(shape[0], positions, kernel).map(|images| {
             let flat = [kernel[0], images.len() * positions];
             let by_channel =
                 B::float_swap_dims(raw::narrow(output.clone(), 0, images.clone()), 0, 1);
             let patches = self.patches(window, kernel, raw::narrow(input.clone(), 0, images));
-            B::float_matmul(self.copied(by_channel, &flat), patches)
+            self.product(self.copied(by_channel, &flat), patches)
         });
         let filters = parts.reduce(B::float_add).expect("a batch has images");
         let filters = raw::reshape(filters, &[kernel[0], kernel[2] * kernel[3], kernel[1]]);
@@ -172,11 +179,10 @@ impl Machine {
         self.copied(windows, &[rows, raw::elements(&kernel[1..])])
     }
 
-    /// A strided view's values in a new shape. Flex's arithmetic walks a view with vector
-    /// instructions where its reshape copies element by element, hence the product with one.
+    /// A strided view's values in a new shape. Flex's own reshape would copy element by element.
     fn copied(&self, view: Raw, shape: &[usize]) -> Raw {
-        let one = raw::full(1.into(), &vec![1; view.rank()], view.dtype(), &self.device);
-        raw::reshape(B::float_mul(view, one), shape)
+        let reads = Formula::reads(&view, view.dtype());
+        raw::reshape(if reads { Formula::of(view).evaluate(self) } else { view }, shape)
     }
 }
 

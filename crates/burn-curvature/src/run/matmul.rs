@@ -1,6 +1,6 @@
 //! Matrix products with one very long side, which back ends leave to a single worker.
 
-use super::{Machine, even_parts};
+use super::{Machine, even_parts, flex};
 use crate::raw::{self, Raw};
 use burn::backend::{Dispatch as B, ops::FloatTensorOps};
 use rayon::prelude::*;
@@ -20,7 +20,7 @@ const WORTH_THREADS: usize = 1 << 19;
 impl Machine {
     pub fn matmul(&self, left: Raw, right: Raw) -> Raw {
         match (raw::dims(&left).as_slice(), raw::dims(&right).as_slice()) {
-            ([.., 1], _) => B::float_mul(left, right),
+            ([.., 1], _) if !flex::multiplies(&left, &right) => B::float_mul(left, right),
             (&[rows, terms], &[_, columns])
                 if !self.host
                     && terms > LONG_SUM
@@ -35,9 +35,18 @@ impl Machine {
                     && !raw::is_autodiff(&left)
                     && !raw::is_autodiff(&right) =>
             {
-                on_threads(&left, &right, [terms, columns], self.threads())
+                on_threads(&left, &right, [terms, columns], self)
             }
-            _ => B::float_matmul(left, right),
+            _ => self.product(left, right),
+        }
+    }
+
+    /// A product as it stands.
+    pub(super) fn product(&self, left: Raw, right: Raw) -> Raw {
+        if flex::multiplies(&left, &right) {
+            flex::product(left, right, self)
+        } else {
+            B::float_matmul(left, right)
         }
     }
 }
@@ -63,16 +72,16 @@ fn in_pieces(left: Raw, right: Raw, [rows, terms, columns]: [usize; 3]) -> Raw {
 }
 
 /// Gives each thread a part of the longer side of `right`.
-fn on_threads(left: &Raw, right: &Raw, [terms, columns]: [usize; 2], threads: usize) -> Raw {
-    let parts: Vec<_> = even_parts(0..terms.max(columns), threads).collect();
+fn on_threads(left: &Raw, right: &Raw, [terms, columns]: [usize; 2], machine: &Machine) -> Raw {
+    let parts: Vec<_> = even_parts(0..terms.max(columns), machine.threads()).collect();
     let part =
         |matrix: &Raw, axis, range: &Range<usize>| raw::narrow(matrix.clone(), axis, range.clone());
     if terms > columns {
-        let product = |range| B::float_matmul(part(left, 1, range), part(right, 0, range));
+        let product = |range| machine.product(part(left, 1, range), part(right, 0, range));
         let products: Vec<Raw> = parts.par_iter().map(product).collect();
         products.into_iter().reduce(B::float_add).expect("there are threads")
     } else {
-        let product = |range| B::float_matmul(left.clone(), part(right, 1, range));
+        let product = |range| machine.product(left.clone(), part(right, 1, range));
         raw::cat(parts.par_iter().map(product).collect(), 1)
     }
 }

@@ -3,6 +3,8 @@
 mod blocks;
 mod conv;
 mod execute;
+mod flex;
+mod fusion;
 mod matmul;
 mod plan;
 mod sparse;

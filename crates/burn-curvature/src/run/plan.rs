@@ -1,7 +1,7 @@
 //! The order in which one stage of a graph runs, and running it.
 
 use super::blocks::{Blocks, Placement};
-use super::{Machine, Value};
+use super::{Machine, Value, fusion};
 use crate::graph::{Binary, Graph, Id, Op, Stage};
 use crate::raw;
 use rayon::prelude::*;
@@ -21,6 +21,8 @@ struct Step {
     id: Id,
     /// For each operand, whether this is its last use, so that it may be overwritten.
     last_use: Vec<bool>,
+    /// Whether to leave it to its one reader, which can compute it on the way.
+    deferred: bool,
 }
 
 /// Whole nodes, then one pass over the blocks. A sum over rows is ready for the next pass.
@@ -62,7 +64,16 @@ impl Plan {
                 plan.passes.resize_with(plan.passes.len().max(pass + 1), Pass::default);
                 let Pass { whole, blocked } = &mut plan.passes[pass];
                 let steps = if blocks.placement(id) == Placement::Whole { whole } else { blocked };
-                steps.push(Step { id, last_use: vec![false; node.inputs.len()] });
+                steps.push(Step { id, last_use: vec![false; node.inputs.len()], deferred: false });
+            }
+        }
+
+        let readers = fusion::sole_readers(graph, plan.nodes());
+        for steps in plan.passes.iter_mut().flat_map(|pass| [&mut pass.whole, &mut pass.blocked]) {
+            for index in 0..steps.len() {
+                let id = steps[index].id;
+                let is_here = |reader| steps.binary_search_by_key(&reader, |step| step.id).is_ok();
+                steps[index].deferred = !plan.kept[id] && readers[id].is_some_and(is_here);
             }
         }
 
@@ -82,12 +93,18 @@ impl Plan {
         self.passes.iter().filter(|pass| !pass.blocked.is_empty()).count() > 1
     }
 
+    #[cfg(all(test, feature = "flex"))]
+    pub fn defers(&self, id: Id) -> bool {
+        self.steps().any(|step| step.id == id && step.deferred)
+    }
+
     /// The nodes that it computes.
     pub fn nodes(&self) -> impl Iterator<Item = Id> {
-        self.passes
-            .iter()
-            .flat_map(|pass| pass.whole.iter().chain(&pass.blocked))
-            .map(|step| step.id)
+        self.steps().map(|step| step.id)
+    }
+
+    fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.passes.iter().flat_map(|pass| pass.whole.iter().chain(&pass.blocked))
     }
 }
 
@@ -190,11 +207,12 @@ impl Run<'_> {
             })
         };
         let operands = node.inputs.iter().enumerate().map(operand).collect();
+        let apply = if step.deferred { Machine::defer } else { Machine::apply };
         match block {
-            None => self.machine.apply(&node.op, operands, &node.shape, node.dtype),
+            None => apply(self.machine, &node.op, operands, &node.shape, node.dtype),
             Some((block, _)) => {
                 let shape = self.blocks.shape(self.graph, step.id, block);
-                self.machine.apply(&node.op, operands, &shape, node.dtype)
+                apply(self.machine, &node.op, operands, &shape, node.dtype)
             }
         }
     }

@@ -4,10 +4,9 @@
 //! channel, and it stays there through activations and poolings. Only the next layer spreads it.
 
 use super::{Machine, Value};
-use crate::graph::{Op, follow};
+use crate::graph::{Binary, Op, follow};
 use crate::raw::{self, Dims, Raw};
-use burn::backend::ops::FloatTensorOps;
-use burn::backend::{Dispatch, TensorMetadata};
+use burn::backend::TensorMetadata;
 use burn::tensor::{DType, TensorData};
 use std::sync::Arc;
 
@@ -67,7 +66,10 @@ impl Sparse {
         let mut shape = vec![1; self.shape.len() + 1];
         (shape[0], shape[axis + 1]) = (picks.len(), length);
         let selector = raw::one_hot(&picks, length, self.values.dtype(), &machine.device);
-        self.values = Dispatch::float_mul(self.values, raw::reshape(selector, &shape));
+        let (dtype, spread) =
+            (selector.dtype(), raw::resized(&self.values.shape()[1..], axis, length));
+        let factors = [self.values, raw::reshape(selector, &shape)].map(Value::Stack).into();
+        self.values = machine.apply(&Op::Binary(Binary::Mul), factors, &spread, dtype).into_stack();
         self
     }
 
@@ -134,7 +136,7 @@ impl Machine {
             }
         }
         operands[position] = Value::Stack(sparse.values);
-        let values = self.apply_stacked(op, operands, &compact, dtype);
+        let values = self.apply(op, operands, &compact, dtype).into_stack();
         Sparse { shape: shape.to_vec(), picks: result_picks, values }.into_value()
     }
 

@@ -1,6 +1,6 @@
 //! A linear operation on a stack of tangents, as one operation on larger tensors.
 
-use super::{Machine, Value};
+use super::{Machine, Value, flex};
 use crate::graph::{Op, follow};
 use crate::raw::{self, Dims, Raw};
 use burn::backend::TensorMetadata;
@@ -8,6 +8,8 @@ use burn::tensor::{DType, Slice};
 
 /// Matrices with fewer rows or columns than this multiply slowly, so their stack becomes one.
 const NARROW: usize = 64;
+/// The same on Flex, where a stack is multiplied as it lies and merging it may take a copy.
+const NARROW_ON_FLEX: usize = 16;
 
 impl Machine {
     /// At least one operand is a `Stack`, and the rest are `Plain`.
@@ -56,7 +58,7 @@ impl Machine {
             Op::SelectAssign(axis, update) if !call.stacked[1] => {
                 call.lifted(&Op::SelectAssign(axis + 1, *update), tensors, count)
             }
-            Op::Matmul if alone && shape.len() == 2 && (shape[first] < NARROW || count == 1) => {
+            Op::Matmul if alone && shape.len() == 2 && is_narrow(&tensors, shape[first], count) => {
                 call.one_matmul(tensors, first)
             }
             Op::Matmul => call.lifted(op, tensors, 1),
@@ -65,6 +67,15 @@ impl Machine {
                 None => call.one_by_one(&tensors),
             },
         }
+    }
+}
+
+/// Whether a product's stack, of `count` matrices with this free side, should become one matrix.
+fn is_narrow(operands: &[Raw], side: usize, count: usize) -> bool {
+    if flex::multiplies(&operands[0], &operands[1]) {
+        side < NARROW_ON_FLEX && count > 1
+    } else {
+        side < NARROW || count == 1
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a node evaluates to: one tensor, or the tangents of several directions at once.
 
 use super::Machine;
+use super::fusion::{self, Deferred};
 use super::sparse::Sparse;
 use crate::graph::{Binary, Op, Real};
 use crate::raw::{self, Dims, Raw};
@@ -16,6 +17,8 @@ pub(crate) enum Value {
     /// One tensor for each direction, along a new leading axis.
     Stack(Raw),
     Sparse(Sparse),
+    /// Left for the one node that reads it to compute.
+    Deferred(Deferred),
 }
 
 impl Value {
@@ -26,12 +29,19 @@ impl Value {
             Self::Zero(shape) => shape.clone(),
             Self::Stack(tensor) => tensor.shape()[1..].to_vec(),
             Self::Sparse(sparse) => sparse.shape.clone(),
+            Self::Deferred(deferred) => deferred.shape().to_vec(),
         }
     }
 
     /// The tensor of a node that no direction reaches.
     pub fn into_plain(self) -> Raw {
         let Self::Plain(tensor) = self else { unreachable!("only tangents are not plain") };
+        tensor
+    }
+
+    /// The tensor of a node that is computed from a stack.
+    pub(super) fn into_stack(self) -> Raw {
+        let Self::Stack(tensor) = self else { unreachable!("a stack leads to a stack") };
         tensor
     }
 
@@ -46,7 +56,12 @@ impl Value {
 
 impl Machine {
     /// Computes `op` for every direction. `shape` is that of the result for one.
-    pub fn apply(&self, op: &Op, mut operands: Vec<Value>, shape: &[usize], dtype: DType) -> Value {
+    pub fn apply(&self, op: &Op, operands: Vec<Value>, shape: &[usize], dtype: DType) -> Value {
+        self.settle(self.defer(op, operands, shape, dtype))
+    }
+
+    /// Like [`Self::apply`], but the result may be `Deferred`.
+    pub fn defer(&self, op: &Op, mut operands: Vec<Value>, shape: &[usize], dtype: DType) -> Value {
         if operands.iter().any(Value::is_zero) {
             let mut floats = operands.iter().filter(|operand| operand.is_float());
             if op.is_product() || floats.all(Value::is_zero) {
@@ -58,6 +73,9 @@ impl Machine {
                 if (*function, other) == (Binary::Sub, 1) {
                     term = self.scale(term, -1.0, dtype);
                 }
+                if matches!(term, Value::Deferred(_)) && term.shape() == shape {
+                    return term;
+                }
                 return self.apply(&Op::Expand, vec![term], shape, dtype);
             }
             for operand in &mut operands {
@@ -66,6 +84,10 @@ impl Machine {
                 }
             }
         }
+        if fusion::takes(op, &operands, dtype) {
+            return self.fuse(op, operands, shape, dtype);
+        }
+        let operands: Vec<_> = operands.into_iter().map(|operand| self.settle(operand)).collect();
         if operands.iter().any(|operand| matches!(operand, Value::Sparse(_))) {
             self.apply_sparse(op, operands, shape, dtype)
         } else if operands.iter().any(|operand| matches!(operand, Value::Stack(_))) {
@@ -89,6 +111,7 @@ impl Machine {
             Value::Zero(_) => None,
             Value::Stack(tensor) => Some(tensor),
             Value::Sparse(sparse) => Some(sparse.into_dense(self)),
+            Value::Deferred(_) => self.stack(self.settle(value), count),
         }
     }
 }

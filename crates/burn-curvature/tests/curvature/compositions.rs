@@ -1,12 +1,13 @@
 //! Seeded random programs with broadcasting: agreement, symmetry and linearity.
 
-use crate::oracle::{assert_close, curved, device, error, indices, random};
+use crate::oracle::{Oracle, assert_close, cast, curved, device, error, indices, random};
 use burn::module::Param;
 use burn::tensor::activation::{gelu, log_softmax, relu, sigmoid};
-use burn::tensor::{Tensor, s};
+use burn::tensor::{DType, Device, Tensor, s};
 use burn_curvature::{Objective, Operator};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
+use support::Backend;
 
 /// Every value broadcasts to this shape.
 const FULL: [usize; 3] = [3, 4, 4];
@@ -50,15 +51,33 @@ fn program(seed: u64, weights: &[Param<Tensor<3>>], data: Tensor<3>) -> Tensor<1
     values.into_iter().skip(weights.len()).map(curved).reduce(|a, b| a + b).unwrap()
 }
 
+/// A program's weights and data.
+fn inputs(seed: u64, device: &Device) -> (Vec<Param<Tensor<3>>>, Tensor<3>) {
+    let shapes = [FULL, [1, 4, 4], [3, 1, 4], [1, 4, 1], [1, 1, 1]];
+    let weight =
+        |(index, shape)| Param::from_tensor(random(shape, seed * 8 + index as u64, device));
+    (shapes.into_iter().enumerate().map(weight).collect(), random([3, 4, 1], seed + 5_000, device))
+}
+
+/// Only Flex has fused loops. On ndarray the inputs pass through `f32`, hence the tolerance.
+#[test]
+fn random_programs_unfused() {
+    let ndarray = Backend::Ndarray.device().unwrap().autodiff();
+    for seed in 0..200 {
+        let loss = |weights: &Vec<_>, data| program(seed, weights, data);
+        let (weights, data) = inputs(seed, &ndarray);
+        let (weights, data) = (cast(weights, DType::F64), data.cast(DType::F64));
+        let objective = Objective::new(&weights, &data, loss).unwrap();
+        let (weights, data) = inputs(seed, &device());
+        let error = Oracle::new(&weights, &data, &loss).error_of(&objective).unwrap();
+        assert!(error < 1e-4, "program {seed}: relative error {error:e}");
+    }
+}
+
 #[test]
 fn random_programs() {
-    let device = device();
-    let shapes = [FULL, [1, 4, 4], [3, 1, 4], [1, 4, 1], [1, 1, 1]];
     for seed in 0..200 {
-        let weight =
-            |(index, shape)| Param::from_tensor(random(shape, seed * 8 + index as u64, &device));
-        let weights: Vec<_> = shapes.into_iter().enumerate().map(weight).collect();
-        let data = random([3, 4, 1], seed + 5_000, &device);
+        let (weights, data) = inputs(seed, &device());
         let loss = |weights: &Vec<_>, data| program(seed, weights, data);
         let error = error(&weights, &data, &loss).unwrap();
         assert!(error < 1e-6, "program {seed}: relative error {error:e}");

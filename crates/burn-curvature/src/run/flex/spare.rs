@@ -1,0 +1,47 @@
+//! Buffers that a thread has finished with, kept for its next results. Such a buffer is likely to
+//! be in the cache, and need not be cleared.
+
+use super::buffer::{self, View};
+use super::number::Number;
+use crate::raw::{self, Raw};
+use burn::tensor::TensorData;
+use std::cell::RefCell;
+
+/// A thread keeps at most this many buffers, and this many bytes in all.
+const MOST_BUFFERS: usize = 32;
+const MOST_BYTES: usize = 8 << 20;
+
+thread_local! {
+    /// The latest is last.
+    static SPARE: RefCell<Vec<TensorData>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A buffer that may hold any values.
+pub(super) fn take<T: Number>(shape: &[usize]) -> TensorData {
+    let count = raw::elements(shape);
+    let fits = |data: &TensorData| data.dtype() == T::dtype() && data.num_elements() == count;
+    match SPARE.with_borrow_mut(|spare| Some(spare.remove(spare.iter().rposition(fits)?))) {
+        Some(data) => TensorData::from_bytes(data.into_parts().0, shape, T::dtype()),
+        None => TensorData::new(vec![T::zero(); count], shape),
+    }
+}
+
+pub(super) fn keep(data: TensorData) {
+    let bytes = |data: &TensorData| data.num_elements() * data.dtype().size();
+    if bytes(&data) > MOST_BYTES {
+        return;
+    }
+    SPARE.with_borrow_mut(|spare| {
+        spare.push(data);
+        while spare.len() > MOST_BUFFERS || spare.iter().map(bytes).sum::<usize>() > MOST_BYTES {
+            spare.remove(0);
+        }
+    });
+}
+
+/// Drops a tensor that Flex holds, but keeps its buffer if nothing else reads that.
+pub(super) fn recycle<T: Number>(tensor: Raw) {
+    if buffer::can_overwrite::<T>(&tensor, View::new(&tensor).shape) {
+        keep(buffer::into_data(tensor));
+    }
+}
