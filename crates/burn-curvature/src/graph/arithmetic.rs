@@ -101,8 +101,20 @@ impl Var<'_> {
             _ if axes.is_empty() => self,
             Op::Sum(first) => self.operand(0).sum(first.into_iter().chain(axes)),
             Op::Scale(Real(factor)) if self.may_round() => self.operand(0).sum(axes).scale(factor),
+            Op::Matmul if self.may_round() && self.sums_batch(&shape) => {
+                let left = self.operand(0).swap(self.rank() - 2, self.rank() - 1).rows();
+                left.swap(0, 1).matmul(self.operand(1).rows()).reshape(&shape)
+            }
             _ => self.apply(Op::Sum(axes), &[], &shape),
         }
+    }
+
+    /// Whether a sum to `shape` adds up this batch of products, which makes it one longer product.
+    fn sums_batch(self, shape: &[usize]) -> bool {
+        let batch = self.rank() - 2;
+        raw::elements(&shape[..batch]) == 1
+            && shape[batch..] == self.shape()[batch..]
+            && self.operand(0).shape()[..batch] == self.operand(1).shape()[..batch]
     }
 
     pub fn mean(self, axes: impl IntoIterator<Item = usize>) -> Self {
