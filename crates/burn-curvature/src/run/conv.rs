@@ -4,8 +4,7 @@
 //! own CPU kernels multiply image by image, and for the weight's gradient channel by channel, which
 //! leaves the matrices too narrow to be fast.
 
-use super::Machine;
-use super::flex::{self, Formula};
+use super::{Machine, flex};
 use crate::graph::{ConvRole, Window};
 use crate::raw::{self, Raw};
 use burn::backend::ops::{ConvOptions, ConvTransposeOptions, FloatTensorOps, ModuleOps};
@@ -121,7 +120,7 @@ impl Machine {
             let by_channel = self.product(filters.clone(), B::float_transpose(patches));
             let by_image =
                 B::float_swap_dims(raw::reshape(by_channel, &[kernel[0], count, positions]), 0, 1);
-            self.copied(by_image, &raw::resized(shape, 0, count))
+            self.reshape(by_image, &raw::resized(shape, 0, count))
         });
         raw::cat(parts.collect(), 0)
     }
@@ -143,7 +142,7 @@ impl Machine {
             let by_channel =
                 B::float_swap_dims(raw::narrow(output.clone(), 0, images.clone()), 0, 1);
             let patches = self.patches(window, kernel, raw::narrow(input.clone(), 0, images));
-            self.product(self.copied(by_channel, &flat), patches)
+            self.product(self.reshape(by_channel, &flat), patches)
         });
         let filters = parts.reduce(B::float_add).expect("a batch has images");
         let filters = raw::reshape(filters, &[kernel[0], kernel[2] * kernel[3], kernel[1]]);
@@ -176,13 +175,7 @@ impl Machine {
         }
         let windows = raw::move_axis(raw::slice(pixels, &taps), 3, 5);
         let rows = raw::elements(&windows.shape()[..3]);
-        self.copied(windows, &[rows, raw::elements(&kernel[1..])])
-    }
-
-    /// A strided view's values in a new shape. Flex's own reshape would copy element by element.
-    fn copied(&self, view: Raw, shape: &[usize]) -> Raw {
-        let reads = Formula::reads(&view, view.dtype());
-        raw::reshape(if reads { Formula::of(view).evaluate(self) } else { view }, shape)
+        self.reshape(windows, &[rows, raw::elements(&kernel[1..])])
     }
 }
 

@@ -1,5 +1,6 @@
 //! One graph operation on real tensors.
 
+use super::flex::Formula;
 use crate::graph::{Binary, Op, Real, Unary};
 use crate::raw::{self, Dims, Raw, by_kind};
 use burn::backend::ops::{ActivationOps, BoolTensorOps, FloatTensorOps, IntTensorOps};
@@ -33,6 +34,12 @@ impl Machine {
         if self.host { rayon::current_num_threads() } else { 1 }
     }
 
+    /// The same values in another shape, which for a strided view takes a copy.
+    pub(super) fn reshape(&self, tensor: Raw, shape: &[usize]) -> Raw {
+        let copies = tensor.shape().as_slice() != shape && Formula::copies(&tensor);
+        raw::reshape(if copies { Formula::contiguous(tensor, self) } else { tensor }, shape)
+    }
+
     /// Computes `op`, whose result has `shape` and `dtype`. An operand that nothing else holds may
     /// be overwritten.
     pub fn execute(&self, op: &Op, operands: Vec<Raw>, shape: &[usize], dtype: DType) -> Raw {
@@ -61,7 +68,7 @@ impl Machine {
                 let (x, mask, y) = (whole(next()), whole(next()), whole(next()));
                 by_kind!(dtype, float_mask_where | int_mask_where | bool_mask_where(x, mask, y))
             }
-            Op::Reshape => raw::reshape(next(), shape),
+            Op::Reshape => self.reshape(next(), shape),
             Op::Expand => whole(next()),
             Op::Permute(axes) => raw::permute(next(), axes),
             Op::Slice(slices) => raw::slice(next(), slices),

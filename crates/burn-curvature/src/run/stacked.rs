@@ -4,7 +4,7 @@ use super::{Machine, Value, flex};
 use crate::graph::{Op, follow};
 use crate::raw::{self, Dims, Raw};
 use burn::backend::TensorMetadata;
-use burn::tensor::{DType, Slice};
+use burn::tensor::{DType, IndexingUpdateOp, Slice};
 
 /// Matrices with fewer rows or columns than this multiply slowly, so their stack becomes one.
 const NARROW: usize = 64;
@@ -47,6 +47,10 @@ impl Machine {
             }
             Op::Cat(axis) => call.lifted(&Op::Cat(axis + 1), tensors, count),
             Op::Gather(axis) => call.lifted(&Op::Gather(axis + 1), tensors, count),
+            Op::Scatter(axis, IndexingUpdateOp::Add) if call.scatters_rows(*axis, &tensors) => {
+                let operands = tensors.try_into().expect("it has three operands");
+                flex::scatter(operands, &[&[count], shape].concat(), self)
+            }
             Op::Scatter(axis, update) => {
                 call.lifted(&Op::Scatter(axis + 1, *update), tensors, count)
             }
@@ -105,6 +109,14 @@ impl Call<'_> {
         self.machine.execute(op, tensors, &[&[self.count], self.shape].concat(), self.dtype)
     }
 
+    /// Whether a scatter on Flex has a row of indices, and of values, for each row of its target.
+    fn scatters_rows(&self, axis: usize, tensors: &[Raw]) -> bool {
+        axis + 1 == self.shape.len()
+            && self.shapes[1] == self.shapes[2]
+            && self.shapes[1][..axis] == self.shape[..axis]
+            && flex::scatters(&tensors[0], &tensors[2])
+    }
+
     /// One product with all directions in the rows; a stack on the right uses (A·T)ᵀ = Tᵀ·Aᵀ.
     fn one_matmul(&self, tensors: Vec<Raw>, position: usize) -> Raw {
         let [left, right]: [Raw; 2] = tensors.try_into().expect("a product has two operands");
@@ -113,7 +125,7 @@ impl Call<'_> {
             _ => (raw::transpose(right), raw::transpose(left)),
         };
         let (rows, terms, columns) = (stack.shape()[1], stack.shape()[2], matrix.shape()[1]);
-        let stack = raw::reshape(stack, &[self.count * rows, terms]);
+        let stack = self.machine.reshape(stack, &[self.count * rows, terms]);
         let shape = [self.count * rows, columns];
         let product = self.machine.execute(&Op::Matmul, vec![stack, matrix], &shape, self.dtype);
         let product = raw::reshape(product, &[self.count, rows, columns]);
@@ -133,7 +145,8 @@ impl Call<'_> {
     fn folded(&self, mut tensors: Vec<Raw>, position: usize, from: usize, to: usize) -> Raw {
         let longer = |shape: &[usize], axis| raw::resized(shape, axis, shape[axis] * self.count);
         let stack = raw::move_axis(tensors.remove(position), 0, from);
-        tensors.insert(position, raw::reshape(stack, &longer(&self.shapes[position], from)));
+        tensors
+            .insert(position, self.machine.reshape(stack, &longer(&self.shapes[position], from)));
         let result = self.machine.execute(self.op, tensors, &longer(self.shape, to), self.dtype);
         let apart = [&self.shape[..to], &[self.count], &self.shape[to..]].concat();
         raw::move_axis(raw::reshape(result, &apart), to, 0)

@@ -9,7 +9,7 @@ use burn::nn::transformer::{
 };
 use burn::nn::{Embedding, EmbeddingConfig};
 use burn::tensor::{Device, Int, Tensor};
-use burn_curvature::{Batch, Objective, algebra::long_matmul};
+use burn_curvature::{Batch, Objective, Operator, algebra::long_matmul};
 use support::Backend;
 
 /// Checks what `make` gives on `other` against the oracle for what it gives on Flex.
@@ -62,6 +62,31 @@ fn ndarray() {
     check_mlp(&ndarray, 7);
     check_mlp(&ndarray, 40_000);
     check_resnet(&ndarray);
+}
+
+/// Between the runs, threads swap their work and buffers hold other leftovers.
+#[test]
+fn results_repeat_bit_for_bit() {
+    fn repeats<M: Module, B: Batch>(model: M, batch: B, loss: fn(&M, B) -> Tensor<1>) {
+        let objective = Objective::new(&model, &batch, loss).unwrap();
+        let run = |scale: f64| {
+            let weights = objective.weights() * scale;
+            let curvature = objective.curvature(&weights).unwrap();
+            let vectors = random([3, curvature.dim()], 0, &curvature.device());
+            [
+                host(objective.evaluate(&weights).unwrap().gradient),
+                host(curvature.apply(vectors).unwrap()),
+                host(curvature.columns(&[0, 7, curvature.dim() - 1]).unwrap()),
+            ]
+        };
+        let first = run(1.0);
+        for scale in [0.5, f64::NAN] {
+            run(scale);
+            assert_eq!(run(1.0), first);
+        }
+    }
+    repeats(Mlp::new(&device()), labelled([40_000, 4], &device()), Mlp::loss);
+    repeats(ResNet::new(&device()), labelled([6, 2, 24, 24], &device()), ResNet::loss);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Elementwise operations that have not run yet, gathered to run in one pass over memory.
 
-use super::buffer::{self, holds, values_mut};
+use super::buffer::{self, View, holds, values_mut};
 use super::number::Number;
 use super::operations::{MOST_OPERANDS, has_loop};
 use super::spare;
@@ -50,6 +50,19 @@ impl Formula {
     /// The tensor's own values.
     pub fn of(tensor: Raw) -> Self {
         Self { shape: raw::dims(&tensor), dtype: tensor.dtype(), terms: vec![Term::Tensor(tensor)] }
+    }
+
+    /// The same values in row-major order, copied only if they lie otherwise.
+    pub fn contiguous(tensor: Raw, machine: &Machine) -> Raw {
+        if View::new(&tensor).is_contiguous() { tensor } else { Self::of(tensor).evaluate(machine) }
+    }
+
+    /// Whether [`Self::contiguous`] is faster than Flex, whose own copy is good for transposes only.
+    pub fn copies(tensor: &Raw) -> bool {
+        tensor.dtype().is_float() && holds(tensor) && {
+            let view = View::new(tensor);
+            !view.walk(view.shape).is_transpose()
+        }
     }
 
     pub fn new(op: &Op, operands: impl Iterator<Item = Self>, shape: Dims, dtype: DType) -> Self {

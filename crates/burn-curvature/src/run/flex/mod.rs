@@ -10,6 +10,7 @@ mod number;
 mod operations;
 mod patches;
 mod product;
+mod scatter;
 mod spare;
 #[cfg(all(test, feature = "flex"))]
 mod tests;
@@ -19,6 +20,7 @@ mod walk;
 pub(crate) use formula::Formula;
 pub(super) use patches::{convolve, convolves};
 pub(super) use product::{multiplies, product};
+pub(super) use scatter::{scatter, scatters};
 
 use macerator::{AutoArch, Simd, WithSimd};
 

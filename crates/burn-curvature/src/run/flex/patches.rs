@@ -35,10 +35,7 @@ pub(crate) fn convolve(
     shape: &[usize],
     machine: &Machine,
 ) -> Raw {
-    let [input, other] = operands.map(|tensor| match View::new(&tensor).is_contiguous() {
-        true => tensor,
-        false => Formula::of(tensor).evaluate(machine),
-    });
+    let [input, other] = operands.map(|tensor| Formula::contiguous(tensor, machine));
     let (input_shape, other_shape) = (raw::dims(&input), raw::dims(&other));
     let (kernel, output) = match role {
         ConvRole::Weight => (shape, &other_shape[..]),

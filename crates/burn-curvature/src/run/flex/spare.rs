@@ -1,5 +1,5 @@
 //! Buffers that a thread has finished with, kept for its next results. Such a buffer is likely to
-//! be in the cache, and need not be cleared.
+//! be in the cache and need not be cleared, where a freed one may cost a page fault for each page.
 
 use super::buffer::{self, View};
 use super::number::Number;
@@ -8,8 +8,8 @@ use burn::tensor::TensorData;
 use std::cell::RefCell;
 
 /// A thread keeps at most this many buffers, and this many bytes in all.
-const MOST_BUFFERS: usize = 32;
-const MOST_BYTES: usize = 8 << 20;
+const MOST_BUFFERS: usize = 64;
+const MOST_BYTES: usize = 32 << 20;
 
 thread_local! {
     /// The latest is last.

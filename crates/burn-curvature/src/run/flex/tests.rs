@@ -1,14 +1,14 @@
 //! The loops against Burn's own operations. Each test first checks that the loops are what runs.
 
 use super::buffer::View;
-use super::{convolves, multiplies};
+use super::{convolves, multiplies, scatters};
 use crate::graph::{Binary, Builder, ConvRole, Op, Real, Source, Stage, Unary, Window};
 use crate::raw::{self, Raw};
 use crate::run::{Blocks, Machine, Plan, Value};
 use burn::backend::Dispatch as B;
 use burn::backend::ir::ScalarIr;
 use burn::backend::ops::{ConvOptions, FloatTensorOps, ModuleOps};
-use burn::tensor::{BoolDType, DType, Device, TensorData};
+use burn::tensor::{BoolDType, DType, Device, IndexingUpdateOp, TensorData};
 
 fn machine() -> Machine {
     Machine::new(Device::flex())
@@ -119,7 +119,7 @@ fn formulas_and_their_sums_read_every_layout() {
 #[test]
 fn products_read_every_layout() {
     for [count, rows, terms, columns] in
-        [[2, 3, 4, 5], [3, 1, 40, 33], [3, 33, 40, 1], [2, 20, 1, 20], [1, 130, 190, 200]]
+        [[2, 3, 4, 5], [3, 1, 40, 33], [3, 35, 42, 1], [2, 20, 1, 20], [1, 130, 190, 200]]
     {
         for left in layouts([count, rows, terms]) {
             let rights = layouts([count, terms, columns]).into_iter();
@@ -160,6 +160,28 @@ fn convolutions_of_large_images() {
         assert_eq!(run(ConvRole::Input, &y, &weight, &input), read(want));
         let want = B::conv2d_weight_backward(x.clone(), weight, y.clone(), options);
         assert_eq!(run(ConvRole::Weight, &x, &y, &kernel), read(want));
+    }
+}
+
+#[test]
+fn a_stack_is_scattered_as_each_of_its_directions_is() {
+    let (op, dtype) = (Op::Scatter(1, IndexingUpdateOp::Add), DType::F32);
+    let (target, indices) = (whole(&[4, 6]), raw::cast(B::float_abs(whole(&[4, 5])), DType::I32));
+    for stack in layouts([3, 4, 5]) {
+        assert!(scatters(&target, &stack));
+        let one = |index| {
+            let values = raw::reshape(raw::narrow(stack.clone(), 0, index..index + 1), &[4, 5]);
+            read(machine().execute(
+                &op,
+                vec![target.clone(), indices.clone(), values],
+                &[4, 6],
+                dtype,
+            ))
+        };
+        let want: Vec<f64> = (0..3).flat_map(one).collect();
+        let operands =
+            vec![Value::Plain(target.clone()), Value::Plain(indices.clone()), Value::Stack(stack)];
+        assert_eq!(read(machine().apply(&op, operands, &[4, 6], dtype).into_stack()), want);
     }
 }
 

@@ -70,6 +70,11 @@ impl Walk {
         self.even_step() == Some(1)
     }
 
+    /// Whether it reads each matrix across the way that it lies.
+    pub fn is_transpose(&self) -> bool {
+        self.axes[0].stride > 1 && self.axes[1].stride == 1
+    }
+
     /// After this many elements the walk repeats itself.
     pub fn period(&self) -> usize {
         self.axes.iter().rev().skip_while(|axis| axis.stride == 0).map(|axis| axis.length).product()
