@@ -6,8 +6,6 @@ use crate::raw::{self, Dims, Raw, by_kind};
 use burn::backend::ops::{ActivationOps, BoolTensorOps, FloatTensorOps, IntTensorOps};
 use burn::backend::{Dispatch, Dispatch as B, TensorMetadata};
 use burn::tensor::{DType, Device};
-use std::hint::black_box;
-use std::sync::Once;
 
 /// Where a graph runs.
 #[derive(Clone, Debug)]
@@ -19,14 +17,7 @@ pub(crate) struct Machine {
 
 impl Machine {
     pub fn new(device: Device) -> Self {
-        let host = raw::is_host(&device);
-        if host {
-            // glibc returns freed memory to the kernel unless it has seen a larger block freed, and
-            // tangents would spend a third of their time in page faults. This one is never touched.
-            static SEEN: Once = Once::new();
-            SEEN.call_once(|| drop(black_box(Vec::<u8>::with_capacity(30 << 20))));
-        }
-        Self { host, device }
+        Self { host: raw::is_host(&device), device }
     }
 
     /// How many pieces of work are worth running at once.
