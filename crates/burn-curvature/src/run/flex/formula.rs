@@ -19,6 +19,7 @@ const MOST_TERMS: usize = 16;
 const WORTH_THREADS: usize = 1 << 18;
 
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "a box would cost an allocation for each operand")]
 pub(super) enum Term {
     Tensor(Raw),
     /// What the result's buffer holds before it is overwritten.

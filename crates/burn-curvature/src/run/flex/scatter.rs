@@ -41,7 +41,7 @@ fn add<T: Number>(target: &mut TensorData, indices: &[i64], per_row: usize, valu
     let rows = values_mut::<T>(target).chunks_mut(width).zip(indices.chunks(per_row).cycle());
     for ((row, indices), values) in rows.zip(View::new(&values).values::<T>().chunks(per_row)) {
         for (&index, &value) in indices.iter().zip(values) {
-            row[index as usize] = row[index as usize] + value;
+            row[index as usize] += value;
         }
     }
     spare::recycle::<T>(values);

@@ -152,7 +152,7 @@ pub(super) fn add_tile<T: Number>(sums: &mut [T], walk: &Walk, start: usize, til
                 for (row, values) in rows.enumerate() {
                     let sums = &mut sums[plane.start(row)..];
                     if plane.step == 0 {
-                        sums[0] = sums[0] + total(values);
+                        sums[0] += total(values);
                     } else {
                         add(sums, values);
                     }
@@ -165,7 +165,7 @@ pub(super) fn add_tile<T: Number>(sums: &mut [T], walk: &Walk, start: usize, til
 #[inline(always)]
 pub(super) fn add<T: Number>(sums: &mut [T], values: &[T]) {
     for (sum, &value) in sums.iter_mut().zip(values) {
-        *sum = *sum + value;
+        *sum += value;
     }
 }
 
@@ -182,7 +182,7 @@ fn total<T: Number>(values: &[T]) -> T {
         total = halved::<T, 1>(&halved::<T, 2>(&halved::<T, 4>(&halved::<T, 8>(&lanes))))[0];
     }
     for &value in rest {
-        total = total + value;
+        total += value;
     }
     total
 }
