@@ -4,7 +4,7 @@
 
 pub use crate::memory::free_memory;
 pub use crate::raw::{is_host, widened};
-use crate::run::{LONG_SUM, Machine};
+use crate::run::Machine;
 use crate::{Error, Result};
 use burn::tensor::{Tensor, TensorData};
 use faer::{Mat, MatRef, Side};
@@ -20,8 +20,7 @@ use rand::{RngExt, SeedableRng};
 ///
 /// If `left` does not have as many columns as `right` has rows.
 pub fn long_matmul(left: Tensor<2>, right: Tensor<2>) -> Tensor<2> {
-    let ([_, terms], [rows, columns]) = (left.dims(), right.dims());
-    if terms != rows || terms.max(columns) <= LONG_SUM {
+    if left.dims()[1] != right.dims()[0] {
         return left.matmul(right);
     }
     let machine = Machine::new(left.device());

@@ -3,7 +3,7 @@
 //! An elementwise node with one reader is not computed at its turn. It hands that reader a formula,
 //! which grows until it reaches a sum, or a node whose values must be stored.
 
-use super::flex::Formula;
+use super::flex::{Formula, has_loop};
 use super::{Machine, Value};
 use crate::graph::{Graph, Id, Op};
 use burn::backend::TensorMetadata;
@@ -47,7 +47,7 @@ pub(super) fn takes(op: &Op, operands: &[Value], dtype: DType) -> bool {
         Value::Deferred(deferred) => deferred.formula.dtype == dtype,
         Value::Zero(_) | Value::Sparse(_) => false,
     };
-    (matches!(op, Op::Sum(_)) || Formula::takes(op, dtype)) && operands.iter().all(is_term)
+    (matches!(op, Op::Sum(_)) || has_loop(op, dtype)) && operands.iter().all(is_term)
 }
 
 impl Machine {

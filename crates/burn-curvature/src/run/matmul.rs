@@ -8,7 +8,7 @@ use std::ops::Range;
 
 /// A GPU gives each output element of a matrix product one worker, so a product with few outputs
 /// and a sum of more than this many terms is cut into pieces that run side by side.
-pub(crate) const LONG_SUM: usize = 4096;
+const LONG_SUM: usize = 4096;
 const SUM_PIECE: usize = 256;
 const FEW_OUTPUTS: usize = 1 << 17;
 
@@ -32,6 +32,7 @@ impl Machine {
                 if self.threads() > 1
                     && rows <= FEW_ROWS
                     && terms * columns >= WORTH_THREADS
+                    && (terms > columns || !flex::multiplies(&left, &right))
                     && !raw::is_autodiff(&left)
                     && !raw::is_autodiff(&right) =>
             {

@@ -13,7 +13,6 @@ mod value;
 
 pub(crate) use blocks::Blocks;
 pub(crate) use execute::Machine;
-pub(crate) use matmul::LONG_SUM;
 pub(crate) use plan::{Plan, Run, Table, Values};
 pub(crate) use sparse::Sparse;
 pub(crate) use value::Value;

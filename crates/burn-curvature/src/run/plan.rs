@@ -5,7 +5,7 @@ use super::{Machine, Value, fusion};
 use crate::graph::{Binary, Graph, Id, Op, Stage};
 use crate::raw;
 use rayon::prelude::*;
-use std::collections::HashMap;
+use rustc_hash::FxHashMap as HashMap;
 
 pub(crate) type Table = HashMap<Id, Value>;
 
@@ -123,7 +123,7 @@ pub(crate) struct Run<'a> {
 impl Run<'_> {
     pub fn run(&self, plan: &Plan, inputs: Table) -> Values {
         let mut whole = inputs;
-        let mut split: Vec<_> = self.chosen.iter().map(|&block| (block, Table::new())).collect();
+        let mut split: Vec<_> = self.chosen.iter().map(|&block| (block, Table::default())).collect();
         for pass in &plan.passes {
             for step in &pass.whole {
                 let value = self.step(step, &mut whole, None);
@@ -152,7 +152,7 @@ impl Run<'_> {
     ) -> Table {
         // Each thread adds up a fixed run of blocks, so that results repeat bit for bit.
         let lane = |lane: &mut [(usize, Table)]| {
-            let mut sums = Table::new();
+            let mut sums = Table::default();
             for (block, own) in lane {
                 for step in steps {
                     let value = self.step(step, own, Some((*block, whole)));
@@ -167,7 +167,7 @@ impl Run<'_> {
         };
         let per_lane = split.len().div_ceil(self.machine.threads());
         let lanes: Vec<Table> = split.par_chunks_mut(per_lane).map(lane).collect();
-        let mut sums = Table::new();
+        let mut sums = Table::default();
         for (id, value) in lanes.into_iter().flatten() {
             self.accumulate(&mut sums, id, value);
         }

@@ -52,7 +52,8 @@ impl Broyden {
         if self.weights.len() + 3 > PENDING {
             self.fold();
         }
-        let rows = pair.iter().cloned().chain([point.gradient.clone().unsqueeze()]);
+        let rows = pair.iter().flat_map(|pair| [pair.step.clone(), pair.change.clone()]);
+        let rows = rows.chain([point.gradient.clone().unsqueeze()]);
         let (values, dim) = (algebra::read(Tensor::cat(rows.collect(), 0))?, self.matrix.nrows());
         let vectors = MatRef::from_column_major_slice(&values, dim, values.len() / dim);
         let last = vectors.ncols() - 1;

@@ -55,13 +55,9 @@ impl Coordinates {
         self.0.iter().fold(rows, |rows, factor| factor.apply(rows))
     }
 
-    /// T·`map`·Tᵀ times `gradient`.
-    pub fn around(&self, gradient: Tensor<1>, map: impl Fn(Tensor<1>) -> Tensor<1>) -> Tensor<1> {
-        if self.is_identity() {
-            return map(gradient);
-        }
-        let mapped = map(self.inward(gradient.unsqueeze()).squeeze_dim(0));
-        self.outward(mapped.unsqueeze()).squeeze_dim(0)
+    /// T·`map`·Tᵀ times each of the `gradients`.
+    pub fn around(&self, gradients: Tensor<2>, map: impl Fn(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
+        self.outward(map(self.inward(gradients)))
     }
 
     /// TᵀHT for the `curvature` H.

@@ -34,11 +34,9 @@ impl Direction {
             return sketch.solve(gradient.clone(), damping).neg();
         }
         let (factor, level) = starting_matrix(point, (coordinates, sketch), damping);
-        let precondition = |vector| coordinates.around(vector, |it| sketch.scale(it, &factor));
-        match pairs.solve(gradient, precondition) {
-            Some(solution) => solution.neg(),
-            None => precondition(gradient.clone()).div_scalar(-level),
-        }
+        let precondition = |row| coordinates.around(row, |it| sketch.scale_rows(it, &factor));
+        let first = || precondition(gradient.clone().unsqueeze()).squeeze_dim(0) / -level;
+        pairs.direction(gradient, precondition).unwrap_or_else(first)
     }
 }
 

@@ -200,7 +200,7 @@ impl<'a, 'b, 'data> Looker<'a, 'b, 'data> {
             all if all.len() < size => trusted * all[0],
             all => all[size - 1].max(trusted * all[0]),
         };
-        let solve = |vector| sketch.scale(vector, |value| level / value.max(level)) / -level;
-        (coordinates.around(self.point.gradient.clone(), solve), level)
+        let solve = |row| sketch.scale_rows(row, |value| level / value.max(level)) / -level;
+        (coordinates.around(self.point.gradient.clone().unsqueeze(), solve).squeeze_dim(0), level)
     }
 }

@@ -4,6 +4,7 @@ use burn::tensor::Tensor;
 use burn_curvature::{Cost, Objective, algebra};
 
 use super::coordinates::Coordinates;
+use super::pairs::Pair;
 use super::report::Counts;
 use crate::sketch::gaussian;
 use crate::{Error, Result, Sketch, SketchConfig};
@@ -39,8 +40,8 @@ pub(super) struct Trial {
     pub length: f64,
     /// The derivatives of the loss by `length`, at the origin and here.
     pub slopes: (f64, f64),
-    /// s and y as rows, if they show positive curvature, scaled so that s·y = 1.
-    pub pair: Option<Tensor<2>>,
+    /// s and y, if they show positive curvature.
+    pub pair: Option<Pair>,
 }
 
 pub(super) struct Meter<'a, 'data> {
@@ -148,31 +149,27 @@ impl<'a, 'data> Meter<'a, 'data> {
         let weights = direction.clone().mul_scalar(length) + origin.weights.clone();
         let (loss, gradient) = self.evaluate(&weights)?;
         // The step as it came out after rounding, which matters close to a minimum.
-        let step = weights.clone() - origin.weights.clone();
-        let change = gradient.clone() - origin.gradient.clone();
-        let rows = Tensor::cat(vec![step, change, origin.gradient.clone(), gradient.clone()], 0);
-        let rows = rows.reshape([4, -1]);
+        let step = (weights.clone() - origin.weights.clone()).unsqueeze();
+        let change = (gradient.clone() - origin.gradient.clone()).unsqueeze();
         // The squares of a gradient in extreme units would overflow or vanish.
         let is_extreme = origin.gradient_norm > 0.0 && !(1e-9..1e9).contains(&origin.gradient_norm);
         let unit = if is_extreme { origin.gradient_norm.max(1e-37) } else { 1.0 };
-        let units = [1.0, unit, unit, unit];
-        let scaled = match is_extreme {
-            true => rows.clone() / algebra::row(units.into(), &rows).transpose(),
-            false => rows.clone(),
-        };
-        let gram = algebra::inner_products(&scaled, &scaled);
-        let values = algebra::read(Tensor::cat(vec![gram.reshape([16]), loss], 0))?;
+        let scaled = |row: Tensor<2>| if is_extreme { row / unit } else { row };
+        let [old, new] = [&origin.gradient, &gradient].map(|it| scaled(it.clone().unsqueeze()));
+        let factors = [(&step, &scaled(change.clone())), (&step, &old), (&step, &new), (&new, &new)];
+        let dots = factors.map(|(left, right)| algebra::inner_products(left, right));
+        let values = algebra::read(Tensor::cat([&dots[..], &[loss.unsqueeze()]].concat(), 1))?;
         if !values.iter().all(|value| value.is_finite()) {
             return Ok(None);
         }
 
-        let dot = |i: usize, j: usize| values[4 * i + j] * units[i] * units[j];
-        let curved = dot(0, 1) > 1e-6 * dot(0, 2).abs();
+        let [curvature, initial, slope] = [0, 1, 2].map(|index| values[index] * unit);
+        let (loss, gradient_norm) = (values[4], values[3].sqrt() * unit);
         Ok(Some(Trial {
-            point: Point { weights, gradient, loss: values[16], gradient_norm: dot(3, 3).sqrt() },
+            point: Point { weights, gradient, loss, gradient_norm },
             length,
-            slopes: (dot(0, 2) / length, dot(0, 3) / length),
-            pair: curved.then(|| rows.narrow(0, 0, 2).div_scalar(dot(0, 1).sqrt())),
+            slopes: (initial / length, slope / length),
+            pair: (curvature > 1e-6 * initial.abs()).then(|| Pair::new(step, change, curvature)),
         }))
     }
 

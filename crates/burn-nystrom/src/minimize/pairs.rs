@@ -3,7 +3,20 @@
 use burn::tensor::Tensor;
 use burn_curvature::algebra;
 
-/// The latest secant pairs (s, y), scaled so that s·y = 1, in a ring.
+/// A step s and the change y of the gradient along it, each as one row, scaled so that s·y = 1.
+pub(super) struct Pair {
+    pub step: Tensor<2>,
+    pub change: Tensor<2>,
+}
+
+impl Pair {
+    /// From a `step` and `change` whose inner product is this positive `curvature`.
+    pub fn new(step: Tensor<2>, change: Tensor<2>, curvature: f64) -> Self {
+        Self { step: step / curvature.sqrt(), change: change / curvature.sqrt() }
+    }
+}
+
+/// The latest secant pairs, in a ring.
 pub(super) struct Pairs {
     capacity: usize,
     /// How many have been pushed since the ring last started from its first slot.
@@ -30,8 +43,9 @@ impl Pairs {
     pub fn truncate(&mut self, count: usize) {
         let Some(ring) = self.ring.as_ref().filter(|_| count < self.len()) else { return };
         let pair = |index: usize| {
-            let rows = [&ring.steps, &ring.changes];
-            Tensor::cat(rows.map(|rows| rows.clone().narrow(0, index % self.capacity, 1)).into(), 0)
+            // A view would keep the whole ring from being overwritten.
+            let copy = |rows: &Tensor<2>| rows.clone().narrow(0, index % self.capacity, 1) * 1.0;
+            Pair { step: copy(&ring.steps), change: copy(&ring.changes) }
         };
         let kept: Vec<_> = (self.pushed - count..self.pushed).map(pair).collect();
         self.pushed = 0;
@@ -42,10 +56,10 @@ impl Pairs {
         self.pushed.min(self.capacity)
     }
 
-    /// Adds the pair whose rows are s and y, in place of the oldest if the ring is full.
-    pub fn push(&mut self, pair: Tensor<2>) {
-        let (capacity, [_, dim]) = (self.capacity, pair.dims());
-        let zeros = |columns| Tensor::zeros([capacity, columns], (&pair.device(), pair.dtype()));
+    /// Adds a pair, in place of the oldest if the ring is full.
+    pub fn push(&mut self, Pair { step, change }: Pair) {
+        let (capacity, [_, dim]) = (self.capacity, step.dims());
+        let zeros = |columns| Tensor::zeros([capacity, columns], (&step.device(), step.dtype()));
         let Ring { steps, changes, inverse } = self.ring.take().unwrap_or_else(|| Ring {
             steps: zeros(dim),
             changes: zeros(dim),
@@ -55,14 +69,13 @@ impl Pairs {
         self.pushed += 1;
         let len = self.len();
 
-        let change = pair.clone().narrow(0, 1, 1);
-        let steps = steps.slice_assign([slot..slot + 1, 0..dim], pair.narrow(0, 0, 1));
+        let steps = steps.slice_assign([slot..slot + 1, 0..dim], step);
         let changes = changes.slice_assign([slot..slot + 1, 0..dim], change.clone());
 
         // Bordering: R gains the column Sy, so R⁻¹ gains −R⁻¹Sy and a unit row.
         let overlaps = algebra::inner_products(&change, &steps.clone().narrow(0, 0, len));
         let inverse = inverse.slice_fill([0..len, slot..slot + 1], 0.0);
-        let column = overlaps.matmul(inverse.clone().slice([0..len, 0..len]).transpose()).neg();
+        let column = algebra::inner_products(&overlaps, &inverse.clone().slice([0..len, 0..len])).neg();
         let unit = algebra::row((0..capacity).map(|i| f64::from(i == slot)).collect(), &column);
         let inverse = inverse
             .slice_assign([0..len, slot..slot + 1], column.reshape([len, 1]))
@@ -70,12 +83,12 @@ impl Pairs {
         self.ring = Some(Ring { steps, changes, inverse });
     }
 
-    /// The L-BFGS inverse Hessian times `gradient`; `None` without pairs. Its starting matrix is
-    /// P·(s·y)/(y·Py) for the newest pair, where `precondition` multiplies by P.
-    pub fn solve(
+    /// −Hg, for the `gradient` g and the L-BFGS inverse Hessian H; `None` without pairs. Its starting
+    /// matrix is P·(s·y)/(y·Py) for the newest pair, where `precondition` multiplies a row by P.
+    pub fn direction(
         &self,
         gradient: &Tensor<1>,
-        precondition: impl Fn(Tensor<1>) -> Tensor<1>,
+        precondition: impl Fn(Tensor<2>) -> Tensor<2>,
     ) -> Option<Tensor<1>> {
         let len = self.len();
         let ring = self.ring.as_ref().filter(|_| len > 0)?;
@@ -83,14 +96,16 @@ impl Pairs {
         let changes = ring.changes.clone().narrow(0, 0, len);
         let inverse = ring.inverse.clone().slice([0..len, 0..len]);
 
-        let newest = changes.clone().narrow(0, (self.pushed - 1) % self.capacity, 1).reshape([-1]);
-        let curvature = precondition(newest.clone()).dot(newest);
+        let newest = changes.clone().narrow(0, (self.pushed - 1) % self.capacity, 1);
+        let curvature = algebra::inner_products(&precondition(newest.clone()), &newest);
 
-        let gradient = gradient.clone().reshape([1, -1]);
-        let first = algebra::inner_products(&gradient, &steps).matmul(inverse.clone().transpose());
-        let rest = (gradient - algebra::long_matmul(first.clone(), changes.clone())).reshape([-1]);
-        let start = (precondition(rest) / curvature).reshape([1, -1]);
-        let second = (first - algebra::inner_products(&start, &changes)).matmul(inverse);
-        Some((algebra::long_matmul(second, steps) + start).reshape([-1]))
+        // The signs are such that each long sum overwrites a product.
+        let gradient = gradient.clone().unsqueeze();
+        let first = algebra::inner_products(&algebra::inner_products(&gradient, &steps), &inverse);
+        let rest = algebra::long_matmul(first.clone(), changes.clone()) - gradient;
+        let start = precondition(rest) / curvature;
+        let second = (first + algebra::inner_products(&start, &changes)).neg();
+        let second = algebra::long_matmul(second, inverse);
+        Some((algebra::long_matmul(second, steps) + start).squeeze_dim(0))
     }
 }

@@ -101,19 +101,22 @@ impl Sketch {
     /// # Panics
     /// If a factor is negative.
     pub fn scale(&self, vector: Tensor<1>, factor: impl Fn(f64) -> f64) -> Tensor<1> {
-        let Some(basis) = &self.basis else { return vector };
+        self.scale_rows(vector.unsqueeze(), factor).squeeze_dim(0)
+    }
+
+    /// [`scale`](Self::scale), for each of the `rows`.
+    pub(crate) fn scale_rows(&self, rows: Tensor<2>, factor: impl Fn(f64) -> f64) -> Tensor<2> {
+        let Some(basis) = &self.basis else { return rows };
         let [rank, dim] = basis.dims();
-        let vector = vector.reshape([1, dim]);
-        let factors = self.eigenvalues.iter().map(|&value| factor(value));
-        assert!(!factors.clone().any(|factor| factor < 0.0), "a sketch's factor is negative");
+        let factors: Vec<f64> = self.eigenvalues.iter().map(|&value| factor(value)).collect();
+        assert!(!factors.iter().any(|factor| *factor < 0.0), "a sketch's factor is negative");
         if rank == dim {
-            let factors = algebra::row(factors.collect(), basis);
-            let components = algebra::inner_products(&vector, basis) * factors;
-            return algebra::long_matmul(components, basis.clone()).reshape([dim]);
+            let components = algebra::inner_products(&rows, basis) * algebra::row(factors, basis);
+            return algebra::long_matmul(components, basis.clone());
         }
-        let changes = algebra::row(root_changes(factors), basis);
-        let root = |vector| stretch(vector, Axis::Columns, basis, &changes);
-        root(root(vector)).reshape([dim])
+        let changes = algebra::row(root_changes(factors.into_iter()), basis);
+        let root = |rows| stretch(rows, Axis::Columns, basis, &changes);
+        root(root(rows))
     }
 
     /// (N + ρI)⁻¹·`vector` for the `damping` ρ, in O(rank · dim) operations.

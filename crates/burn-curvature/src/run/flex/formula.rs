@@ -2,7 +2,7 @@
 
 use super::buffer::{self, View, holds, values_mut};
 use super::number::Number;
-use super::operations::{MOST_OPERANDS, has_loop};
+use super::operations::MOST_OPERANDS;
 use super::spare;
 use super::tiles::{Tiles, add_tile};
 use super::walk::Walk;
@@ -38,11 +38,6 @@ pub(crate) struct Formula {
 }
 
 impl Formula {
-    /// Whether an operation with a result of this type can be a term.
-    pub fn takes(op: &Op, dtype: DType) -> bool {
-        has_loop(op, dtype)
-    }
-
     /// Whether the tensor can be a term, beside floats of this type.
     pub fn reads(tensor: &Raw, dtype: DType) -> bool {
         (tensor.dtype() == dtype || tensor.dtype().is_bool()) && holds(tensor)

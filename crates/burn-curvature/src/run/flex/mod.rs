@@ -14,10 +14,12 @@ mod scatter;
 mod spare;
 #[cfg(all(test, feature = "flex"))]
 mod tests;
+mod thin;
 mod tiles;
 mod walk;
 
 pub(crate) use formula::Formula;
+pub(super) use operations::has_loop;
 pub(super) use patches::{convolve, convolves};
 pub(super) use product::{multiplies, product};
 pub(super) use scatter::{scatter, scatters};

@@ -13,9 +13,9 @@ macro_rules! operations {
     ($T:ident; $(
         $op:pat $(, only $dtype:ident)? => |$($x:ident),+| $value:expr $(, $c:ident = $constant:expr)?;
     )*) => {
-        /// Whether [`run`] knows the operation.
+        /// Whether an operation with a result of this type can be a term of a formula.
         #[allow(unused_variables)]
-        pub(super) fn has_loop(op: &Op, dtype: DType) -> bool {
+        pub(crate) fn has_loop(op: &Op, dtype: DType) -> bool {
             match *op {
                 $($op => matches!(dtype, DType::F32 | DType::F64) $(&& dtype == DType::$dtype)?,)*
                 _ => false,

@@ -3,8 +3,8 @@
 use super::Formula;
 use super::buffer::{self, View, values_mut};
 use super::number::Number;
-use super::spare;
 use super::walk::Walk;
+use super::{spare, thin};
 use crate::raw::{self, Dims, Raw};
 use crate::run::Machine;
 use burn::backend::TensorMetadata;
@@ -121,7 +121,7 @@ fn products<T: Number>(operands: [Raw; 2], threads: usize) -> TensorData {
 
 /// Halves the result until each thread has a part.
 pub(super) fn multiply<T: Number>(
-    result: MatMut<T>,
+    mut result: MatMut<T>,
     accumulate: Accum,
     left: MatRef<T>,
     right: MatRef<T>,
@@ -132,7 +132,10 @@ pub(super) fn multiply<T: Number>(
         || rows * columns * left.ncols() < WORTH_THREADS
         || rows.max(columns) < 2 * NARROWEST
     {
-        return matmul(result, accumulate, left, right, T::one(), Par::Seq);
+        if !(matches!(accumulate, Accum::Replace) && thin::multiply(result.as_mut(), left, right)) {
+            matmul(result, accumulate, left, right, T::one(), Par::Seq);
+        }
+        return;
     }
     let (results, lefts, rights) = if rows > columns {
         let half = (rows / 2).next_multiple_of(NARROWEST);

@@ -11,29 +11,46 @@ use std::cell::RefCell;
 const MOST_BUFFERS: usize = 64;
 const MOST_BYTES: usize = 32 << 20;
 
+#[derive(Default)]
+struct Spare {
+    /// Each with its bytes. The latest is last.
+    buffers: Vec<(usize, TensorData)>,
+    bytes: usize,
+}
+
+impl Spare {
+    fn remove(&mut self, index: usize) -> TensorData {
+        let (bytes, data) = self.buffers.remove(index);
+        self.bytes -= bytes;
+        data
+    }
+}
+
 thread_local! {
-    /// The latest is last.
-    static SPARE: RefCell<Vec<TensorData>> = const { RefCell::new(Vec::new()) };
+    static SPARE: RefCell<Spare> = RefCell::default();
 }
 
 /// A buffer that may hold any values.
 pub(super) fn take<T: Number>(shape: &[usize]) -> TensorData {
     let count = raw::elements(shape);
-    let fits = |data: &TensorData| data.dtype() == T::dtype() && data.num_elements() == count;
-    match SPARE.with_borrow_mut(|spare| Some(spare.remove(spare.iter().rposition(fits)?))) {
+    let fits = |(bytes, data): &(usize, TensorData)| {
+        *bytes == count * size_of::<T>() && data.dtype() == T::dtype()
+    };
+    match SPARE.with_borrow_mut(|spare| Some(spare.remove(spare.buffers.iter().rposition(fits)?))) {
         Some(data) => TensorData::from_bytes(data.into_parts().0, shape, T::dtype()),
         None => TensorData::new(vec![T::zero(); count], shape),
     }
 }
 
 pub(super) fn keep(data: TensorData) {
-    let bytes = |data: &TensorData| data.num_elements() * data.dtype().size();
-    if bytes(&data) > MOST_BYTES {
+    let bytes = data.num_elements() * data.dtype().size();
+    if bytes > MOST_BYTES {
         return;
     }
     SPARE.with_borrow_mut(|spare| {
-        spare.push(data);
-        while spare.len() > MOST_BUFFERS || spare.iter().map(bytes).sum::<usize>() > MOST_BYTES {
+        spare.buffers.push((bytes, data));
+        spare.bytes += bytes;
+        while spare.buffers.len() > MOST_BUFFERS || spare.bytes > MOST_BYTES {
             spare.remove(0);
         }
     });

@@ -12,7 +12,7 @@ use burn::backend::TensorMetadata;
 
 const TILE_BYTES: usize = 1 << 12;
 /// The elements of the widest vector, and its alignment.
-const LANES: usize = 16;
+pub(super) const LANES: usize = 16;
 const VECTOR_BYTES: usize = 64;
 
 /// Where a term's tile comes from.
@@ -171,7 +171,7 @@ pub(super) fn add<T: Number>(sums: &mut [T], values: &[T]) {
 
 /// The order of the additions is fixed here, so it is the same for every width of vector.
 #[inline(always)]
-fn total<T: Number>(values: &[T]) -> T {
+pub(super) fn total<T: Number>(values: &[T]) -> T {
     let (vectors, rest) = values.as_chunks::<LANES>();
     let mut total = T::zero();
     if !vectors.is_empty() {
