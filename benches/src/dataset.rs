@@ -158,7 +158,7 @@ fn moments(values: &[f64], columns: usize) -> Vec<(f64, f64)> {
 
 /// The bytes of memory that are free, taken to be 8 GiB on systems other than Linux.
 pub(crate) fn free_memory() -> u64 {
-    burn_curvature::algebra::free_memory().unwrap_or(8 << 30)
+    burn_curvature::device::free_memory().unwrap_or(8 << 30)
 }
 
 /// Refuses `what` unless the bytes that are `needed` for it are free.

@@ -1,15 +1,18 @@
 //! Algebra on blocks of flat vectors: long products on the device, and small f64 matrices on the host.
 //!
-//! burn-nystrom shares this module and pins this crate's version for it. It is no public API.
+//! Vectors are rows. Every product has the precision of its dtype, whatever the device's own has.
 
-pub use crate::memory::free_memory;
-pub use crate::raw::{is_host, widened};
+pub use crate::raw::widened;
 use crate::run::Machine;
 use crate::{Error, Result};
-use burn::tensor::{Tensor, TensorData};
+use burn::tensor::{DType, Tensor, TensorData};
+use burn_nystrom_device::Profile;
 use faer::{Mat, MatRef, Side};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
+
+/// The most that the order of its terms is taken to change a sum, in machine epsilons.
+const REORDERING: f64 = 100.0;
 
 /// `left.matmul(right)` for flat vectors: their inner products, or their linear combinations.
 ///
@@ -51,6 +54,21 @@ pub(crate) fn largest<const D: usize>(tensor: &Tensor<D>) -> Result<f64> {
 pub fn norm(vector: &Tensor<1>) -> Result<f64> {
     let unit = unit(largest(vector)?);
     Ok(read((vector.clone() / unit).square().sum())?[0].sqrt() * unit)
+}
+
+/// Whether two runs gave one result. A GPU adds up a sum's terms in any order, so there they may
+/// differ by rounding. Waits for the device.
+pub(crate) fn repeats(first: Tensor<1>, second: Tensor<1>) -> Result<bool> {
+    if Profile::of(&first.device()).is_cpu() {
+        return Ok(first.into_data().as_bytes() == second.into_data().as_bytes());
+    }
+    // Sums are taken in the wider type, and rounded once.
+    let epsilon = |dtype: DType| dtype.finfo().map_or(0.0, |info| info.epsilon);
+    let (stored, dtype) = (first.dtype(), widened(first.dtype()));
+    let tolerance = (REORDERING * epsilon(dtype)).max(2.0 * epsilon(stored));
+    let [first, second] = [first, second].map(|it| it.without_autodiff().cast(dtype));
+    let (size, gap) = (norm(&first)?, norm(&(first - second))?);
+    Ok(gap.is_nan() || gap <= tolerance * size)
 }
 
 /// A power of two near `size`, to divide by without rounding; 1 for a size that gives no scale.

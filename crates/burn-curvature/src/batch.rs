@@ -136,7 +136,7 @@ impl BatchMapper<'_> {
                 flags.extend(Fields::of(module).flags);
                 module.clone()
             }
-            Task::Replace(_) => fields::independent_copy(module, &Fields::of(module).flags),
+            Task::Replace(_) => fields::copy(module, |_| None),
             Task::Record { tape, outcome, .. } => {
                 let stand_in =
                     tape.stand_in(module, &Fields::of(module).flags, |tape, field, autodiff| {

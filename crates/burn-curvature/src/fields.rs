@@ -132,11 +132,6 @@ pub fn with_flags<M: Module>(module: M, flags: &[bool]) -> M {
     module.map(&mut Mapper(flags.iter()))
 }
 
-/// A trainable copy with running statistics of its own, and without gradient checkpointing.
-pub fn independent_copy<M: Module>(module: &M, flags: &[bool]) -> M {
-    with_flags(module.valid().train(), flags)
-}
-
 /// A copy that shares no running statistic and no autodiff leaf with `module`, and is otherwise the
 /// same. `values` may give a tensor, by its index in [`Fields::tensors`], other values.
 pub fn copy<M: Module>(module: &M, mut values: impl FnMut(usize) -> Option<Raw>) -> M {

@@ -8,8 +8,8 @@
 //! | move between a model and flat vectors | [`Parameters`] |
 //! | find top eigenpairs, the trace or the diagonal | [`SpectrumConfig`] |
 //! | use derivatives by the input inside a loss | [`InputDerivatives`] |
+//! | compute with blocks of flat vectors, or ask what a device can do | [`algebra`], [`device`] |
 
-#[doc(hidden)]
 pub mod algebra;
 mod batch;
 mod data;
@@ -19,7 +19,6 @@ mod error;
 pub mod fields;
 mod graph;
 mod lower;
-mod memory;
 mod objective;
 mod operator;
 mod parameters;
@@ -30,6 +29,7 @@ mod run;
 mod spectrum;
 
 pub use batch::{Batch, BatchMapper, Fixed};
+pub use burn_nystrom_device as device;
 pub use data::{Data, Stream};
 pub use derivatives::InputDerivatives;
 pub use error::{Error, Result};

@@ -2,6 +2,7 @@
 
 use crate::{Error, Result, raw};
 use burn::tensor::{DType, Device, Tensor};
+use burn_nystrom_device::Profile;
 
 /// A d×d matrix that is known by its products. Vectors are rows, as Burn's samples are.
 pub trait Operator {
@@ -48,6 +49,6 @@ impl Operator for Tensor<2> {
         let dim = Operator::dim(self);
         Error::check_shape([dim, dim], self.dims())?;
         Error::check_length(dim, vectors.dims()[1])?;
-        Ok(vectors.matmul(self.clone().transpose()))
+        Ok(Profile::of(&vectors.device()).matmul(vectors, self.clone().transpose()))
     }
 }

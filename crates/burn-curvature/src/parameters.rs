@@ -156,7 +156,8 @@ impl Parameters {
         model.map(&mut Writer { layout: self, part, written: HashMap::new() })
     }
 
-    pub(crate) fn position(&self, id: ParamId) -> Option<usize> {
+    /// The place among the [`slots`](Self::slots) of the parameter with this `id`.
+    pub fn position(&self, id: ParamId) -> Option<usize> {
         self.positions.get(&id).copied()
     }
 

@@ -2,8 +2,7 @@
 
 use burn::backend::ops::{BoolTensorOps, FloatTensorOps, IntTensorOps};
 use burn::backend::{
-    AutodiffBackend, Backend, Dispatch, DispatchAutodiffContext, DispatchTensor, Scalar,
-    TensorMetadata,
+    AutodiffBackend, Dispatch, DispatchAutodiffContext, DispatchTensor, Scalar, TensorMetadata,
 };
 use burn::tensor::{DType, Device, IndexingUpdateOp, Shape, Slice, Tensor, TensorData};
 use std::ops::Range;
@@ -49,11 +48,6 @@ pub fn widened(dtype: DType) -> DType {
     }
 }
 
-/// Whether the device computes on the calling thread, so that spreading work is up to the caller.
-pub fn is_host(device: &Device) -> bool {
-    matches!(Dispatch::name(device.as_dispatch()).as_str(), "dispatch<flex>" | "dispatch<ndarray>")
-}
-
 pub(crate) fn is_autodiff(tensor: &Raw) -> bool {
     tensor.autodiff != DispatchAutodiffContext::Disabled
 }
@@ -69,15 +63,6 @@ pub(crate) fn plain(tensor: Raw) -> Raw {
     } else {
         tensor
     }
-}
-
-/// The same values, fit to meet a model that does no gradient checkpointing.
-pub(crate) fn without_checkpointing(tensor: Raw) -> Raw {
-    if !is_autodiff(&tensor) {
-        return tensor;
-    }
-    let tensor = plain(tensor);
-    by_kind!(tensor.dtype(), from_inner | int_from_inner | bool_from_inner(tensor))
 }
 
 pub(crate) fn to_device(tensor: Raw, device: &Device) -> Raw {

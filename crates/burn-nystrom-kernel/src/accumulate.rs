@@ -2,13 +2,14 @@
 
 use burn::config::Config;
 use burn::tensor::{DType, Device, Tensor};
+use burn_nystrom_device::Profile;
 use rayon::prelude::*;
 
 use crate::error::{require, same_count};
 use crate::products::Products;
 use crate::targets::Targets;
 use crate::{Bandwidth, Error, FeatureMap, Kernel, Landmarks, Result, Summary};
-use crate::{host, matrix, samples};
+use crate::{matrix, samples};
 
 /// Builds a [`Summary`] from inputs `[samples, dim]` and targets `[samples, outputs]`.
 ///
@@ -126,7 +127,7 @@ impl<'a> Pass<'a> {
             return Err(Error::TooLarge { needed, budget });
         }
         let device = inputs.device();
-        let threads = if host::holds(&device) { rayon::current_num_threads() } else { 1 };
+        let threads = Profile::of(&device).lanes();
         // Distances that are accurate enough for the narrowest kernel serve them all.
         let narrowest = matrix::first_max(kernels.iter().filter_map(|kernel| kernel.beta()));
         // A sweep holds a block's distances beside its features.

@@ -3,14 +3,13 @@
 use std::f32::consts::LOG2_E;
 
 use burn::tensor::{DType, Tensor};
+use burn_nystrom_device::Profile;
 use faer::traits::pulp::Arch;
-
-use crate::host;
 
 /// `exp(−rate · max(values, 0))`, on any device.
 pub(crate) fn decay(values: Tensor<2>, rate: f64) -> Tensor<2> {
     let device = values.device();
-    if device.is_autodiff() || values.dtype() != DType::F32 || !host::holds(&device) {
+    if device.is_autodiff() || values.dtype() != DType::F32 || !Profile::of(&device).is_cpu() {
         return values.clamp_min(0.0).mul_scalar(-rate).exp();
     }
     let mut data = values.into_data();

@@ -2,10 +2,11 @@
 
 use burn::module::{Module, Param};
 use burn::tensor::{DType, Device, Tensor, TensorCreationOptions, TensorData};
+use burn_nystrom_device::Profile;
 
 use crate::error::same_count;
 use crate::matrix::{self, Matrix};
-use crate::{Kernel, Landmarks, Result, host, samples};
+use crate::{Kernel, Landmarks, Result, samples};
 
 /// The most that rounding in a squared distance may move a kernel value.
 const TOLERANCE: f64 = 1e-4;
@@ -137,7 +138,7 @@ impl FeatureMap {
             let ones = squares.ones_like();
             inputs = Tensor::cat(vec![inputs, squares, ones], 1);
         }
-        inputs.cast(landmarks.dtype()).matmul(landmarks).cast(dtype)
+        Profile::of(&inputs.device()).matmul(inputs.cast(landmarks.dtype()), landmarks).cast(dtype)
     }
 }
 
@@ -154,7 +155,9 @@ fn arithmetic(
     let suffices = |epsilon: f64| kernel.sensitivity(epsilon * largest_square) <= TOLERANCE;
     if wanted != DType::F64 && suffices(f32::EPSILON.into()) {
         (DType::F32, false)
-    } else if wanted == DType::F64 || host::holds(device) && device.supports_dtype(DType::F64) {
+    } else if wanted == DType::F64
+        || Profile::of(device).is_cpu() && device.supports_dtype(DType::F64)
+    {
         (DType::F64, !suffices(f64::EPSILON))
     } else {
         (DType::F32, true)

@@ -15,7 +15,6 @@ mod exponential;
 mod features;
 mod file;
 mod fit;
-mod host;
 mod kernel;
 mod kmeans;
 mod landmarks;

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use burn::tensor::{Tensor, TensorData};
+use burn_nystrom_device::Profile;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::error::same_count;
 use crate::file::{self, Saved};
-use crate::host;
 use crate::matrix::{self, Matrix};
 use crate::nearest::squared_distance;
 use crate::readout::Readout;
@@ -143,14 +143,15 @@ impl KernelModel {
         ];
         let weights = Tensor::cat(weights.into(), 0).transpose();
 
+        let profile = Profile::of(&device);
         let block_rows = samples::default_block_rows(inputs, count);
         let compute = |index| {
             let features = map.try_forward(samples::block(inputs, block_rows, index))?;
-            let loadings = matrix::from_tensor(features.matmul(weights.clone()))?;
+            let loadings = matrix::from_tensor(profile.matmul(features, weights.clone()))?;
             if loadings.is_all_finite() { Ok(loadings) } else { Err(Error::Overflow("response")) }
         };
         let blocks = 0..inputs.dims()[0].div_ceil(block_rows);
-        if host::holds(&device) {
+        if profile.runs_on_caller() {
             blocks.into_par_iter().map(compute).collect()
         } else {
             blocks.map(compute).collect()

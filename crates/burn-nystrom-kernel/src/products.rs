@@ -1,12 +1,13 @@
 //! Running f64 totals of `S = AAᵀ` and `G₀ = YAᵀ`.
 
 use burn::tensor::{DType, Element, Tensor};
+use burn_nystrom_device::Profile;
 use faer::linalg::matmul::{matmul, triangular, triangular::BlockStructure};
 use faer::traits::{RealField, math_utils::one};
 use faer::{Accum, Mat, MatRef, Par, unzip, zip};
 
 use crate::matrix::{self, Matrix};
-use crate::{Error, Result, host};
+use crate::{Error, Result};
 
 /// Rows in one call to faer. With so few, the panels that it works on stay in the L1 cache.
 const HOST_DEPTH: usize = 128;
@@ -32,10 +33,11 @@ impl Products {
     /// Adds a block's products, which are taken in the features' dtype.
     pub fn add(&mut self, features: Tensor<2>, targets: Tensor<2>) -> Result<()> {
         let targets = targets.to_device(&features.device()).cast(features.dtype());
-        match (host::holds(&features.device()), features.dtype()) {
+        let profile = Profile::of(&features.device());
+        match (profile.is_cpu(), features.dtype()) {
             (true, DType::F32) => self.add_on_host::<f32>(features, targets),
             (true, DType::F64) => self.add_on_host::<f64>(features, targets),
-            _ => self.add_on_device(features, targets)?,
+            _ => self.add_on_device(&profile, features, targets)?,
         }
         Ok(())
     }
@@ -72,17 +74,23 @@ impl Products {
         zip!(&mut self.cross, &cross).for_each(|unzip!(total, value)| *total += (*value).into());
     }
 
-    fn add_on_device(&mut self, features: Tensor<2>, targets: Tensor<2>) -> Result<()> {
+    fn add_on_device(
+        &mut self,
+        profile: &Profile,
+        features: Tensor<2>,
+        targets: Tensor<2>,
+    ) -> Result<()> {
         let landmarks = self.gram.nrows();
         let height = landmarks.div_ceil(STRIPS).max(MIN_STRIP);
+        let height = height.min(profile.rows_in_buffer(landmarks, features.dtype()));
         let mut strips = Vec::new();
         for start in (0..landmarks).step_by(height) {
             let end = landmarks.min(start + height);
             let left = features.clone().narrow(1, start, end - start).transpose();
-            strips.push((start, left.matmul(features.clone().narrow(1, 0, end))));
+            strips.push((start, profile.matmul(left, features.clone().narrow(1, 0, end))));
         }
         // Everything is launched before the first read waits for the device.
-        self.cross += matrix::from_tensor(features.transpose().matmul(targets))?;
+        self.cross += matrix::from_tensor(profile.matmul(features.transpose(), targets))?;
         for (start, strip) in strips {
             let strip = matrix::from_tensor(strip)?;
             let mut totals = self.gram.submatrix_mut(start, 0, strip.nrows(), strip.ncols());

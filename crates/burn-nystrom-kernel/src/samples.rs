@@ -1,11 +1,12 @@
 //! Checking tensors of samples, cutting them into blocks and drawing subsamples.
 
 use burn::tensor::{DType, Int, Tensor, TensorData};
+use burn_nystrom_device::Profile;
 use faer::MatRef;
 use rand::{SeedableRng, rngs::ChaCha8Rng, seq::index};
 
 use crate::matrix::{self, Matrix};
-use crate::{Error, Result, host};
+use crate::{Error, Result};
 
 /// The dtype to compute in: half-precision samples are widened.
 pub(crate) fn working_dtype(samples: &Tensor<2>) -> DType {
@@ -17,12 +18,14 @@ pub(crate) fn working_dtype(samples: &Tensor<2>) -> DType {
 /// A CPU wants a block that stays in cache and a GPU a large one. The upper limits bound the
 /// length of the sums that are taken in f32.
 pub(crate) fn default_block_rows(inputs: &Tensor<2>, features: usize) -> usize {
-    let width = inputs.dims()[1] + features;
-    if host::holds(&inputs.device()) {
-        ((1 << 20) / width).next_power_of_two().clamp(512, 4096)
-    } else {
-        ((1 << 25) / width).clamp(1, 1 << 16)
-    }
+    let (profile, width) = (Profile::of(&inputs.device()), inputs.dims()[1] + features);
+    let rows = profile.block_bytes / size_of::<f32>() / width;
+    let rows = match profile.is_cpu() {
+        true => rows.next_power_of_two().clamp(512, 4096),
+        false => rows.clamp(1, 1 << 16),
+    };
+    // Distances take two more columns.
+    rows.min(profile.rows_in_buffer(width + 2, working_dtype(inputs)))
 }
 
 /// Block number `index` of `samples`, off the autodiff graph and in the working dtype.

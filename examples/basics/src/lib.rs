@@ -8,6 +8,7 @@ pub mod options;
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/curvature.md")]
+#[doc = include_str!("../../../docs/devices.md")]
 #[doc = include_str!("../../../docs/kernel.md")]
 #[doc = include_str!("../../../docs/layer-nystrom.md")]
 #[doc = include_str!("../../../docs/method.md")]

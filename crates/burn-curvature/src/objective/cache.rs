@@ -4,6 +4,7 @@ use super::program::Program;
 use crate::Result;
 use crate::record::Fingerprint;
 use burn::tensor::Device;
+use burn_nystrom_device::Profile;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -29,6 +30,7 @@ struct Shelf {
 pub(super) struct Key {
     pub rows: usize,
     pub device: Device,
+    pub profile: Profile,
     pub fingerprint: Fingerprint,
 }
 

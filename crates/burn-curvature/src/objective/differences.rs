@@ -3,6 +3,7 @@
 use super::factory::Factory;
 use super::secants::Secants;
 use super::{Cost, Evaluation, Sample, Term};
+use crate::algebra::repeats;
 use crate::fields::{self, Fields};
 use crate::raw;
 use crate::{Batch, Error, Operator, Result, batch};
@@ -10,6 +11,7 @@ use burn::backend::TensorMetadata;
 use burn::module::Module;
 use burn::optim::GradientsParams;
 use burn::tensor::Tensor;
+use burn_nystrom_device::Profile;
 use std::rc::Rc;
 
 pub(super) struct Differences<'a, M, B> {
@@ -19,7 +21,7 @@ pub(super) struct Differences<'a, M, B> {
 
 impl<'a, M: Module, B: Batch> Differences<'a, M, B> {
     pub fn new(factory: Rc<Factory<'a, M, B>>, batch: &B) -> Self {
-        Self { factory, batch: batch::replace(batch, raw::without_checkpointing) }
+        Self { factory, batch: batch::replace(batch, |tensor| tensor) }
     }
 
     /// Checks that the loss is one number, and the same one twice.
@@ -28,12 +30,19 @@ impl<'a, M: Module, B: Batch> Differences<'a, M, B> {
         if let [elements @ (0 | 2..)] = first.dims() {
             return Err(Error::NotScalar { elements });
         }
-        let repeats = first.into_data().as_bytes() == second.into_data().as_bytes();
-        if repeats { Ok(()) } else { Err(Error::RandomLoss) }
+        if repeats(first, second)? {
+            return Ok(());
+        }
+        // A loss whose terms cancel can be all rounding error, and yet its gradient repeats.
+        let parameters = &self.factory.parameters;
+        let gradient = || self.evaluate(&parameters.read(&self.factory.model)).gradient;
+        let is_rounding =
+            !Profile::of(parameters.device()).is_cpu() && repeats(gradient(), gradient())?;
+        if is_rounding { Ok(()) } else { Err(Error::RandomLoss) }
     }
 
     fn model(&self) -> M {
-        fields::independent_copy(&self.factory.model, &Fields::of(&self.factory.model).flags)
+        fields::copy(&self.factory.model, |_| None)
     }
 
     fn loss(&self, model: &M) -> Tensor<1> {

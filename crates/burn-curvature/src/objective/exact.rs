@@ -9,6 +9,7 @@ use crate::raw::{self, Raw};
 use crate::run::{Plan, Run, Table, Value, Values};
 use crate::{Operator, Parameters, Result};
 use burn::tensor::{DType, Device, Distribution, Tensor, TensorData};
+use burn_nystrom_device::Profile;
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use std::sync::Arc;
@@ -126,6 +127,12 @@ fn draw(
     device: &Device,
 ) -> Raw {
     let shape = node.shape.clone();
+    if node.dtype == DType::F32
+        && let Some(values) =
+            Profile::of(device).draw(raw::elements(&shape), distribution, generator, device)
+    {
+        return raw::reshape(values.into_dispatch(), &shape);
+    }
     let data = match node.dtype {
         DType::F32 => TensorData::random::<f32, _, _>(shape, distribution, generator),
         DType::F64 => TensorData::random::<f64, _, _>(shape, distribution, generator),

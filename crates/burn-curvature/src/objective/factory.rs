@@ -12,6 +12,7 @@ use crate::run::Machine;
 use crate::{Batch, Error, Parameters, Result, batch};
 use burn::module::Module;
 use burn::tensor::Tensor;
+use burn_nystrom_device::Profile;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -69,10 +70,13 @@ impl<'a, M: Module + 'a, B: Batch + 'a> Factory<'a, M, B> {
 
     /// The relative rounding error of the terms' arithmetic.
     pub fn epsilon(&self) -> f64 {
-        let is_widened = self.config.method == Method::Exact;
-        let dtypes = self.parameters.slots().iter().map(|slot| slot.dtype);
-        let dtypes = dtypes.map(|dtype| if is_widened { raw::widened(dtype) } else { dtype });
-        dtypes.filter_map(|dtype| dtype.finfo()).map(|info| info.epsilon).fold(0.0, f64::max)
+        let profile = Profile::of(self.parameters.device());
+        let epsilon = |dtype| match self.config.method {
+            Method::Exact => raw::widened(dtype).finfo().map_or(0.0, |info| info.epsilon),
+            // The loss runs as it is, on the device's own products.
+            Method::Differences => profile.product_epsilon(dtype),
+        };
+        self.parameters.slots().iter().map(|slot| epsilon(slot.dtype)).fold(0.0, f64::max)
     }
 
     fn compile(&self, batch: &B) -> Result<Compiled> {
@@ -86,10 +90,11 @@ impl<'a, M: Module + 'a, B: Batch + 'a> Factory<'a, M, B> {
         let (rows, device) = (self.row_count.borrow().of(batch), parameters.device());
 
         let traced = subject.record()?;
-        if self.is_unchecked.take() && !traced.is_repeated_by(&subject.record()?) {
+        let fingerprint = traced.fingerprint();
+        if self.is_unchecked.take() && !traced.is_repeated_by(&fingerprint, &subject.record()?) {
             return Err(Error::LossChanges);
         }
-        let key = Key { fingerprint: traced.fingerprint(), rows, device: device.clone() };
+        let key = Key { fingerprint, rows, device: device.clone(), profile: Profile::of(device) };
         let program = self.cache.find_or_compile(key, || {
             Ok(Program::new(traced.lower(parameters)?, rows, Machine::new(device.clone())))
         })?;

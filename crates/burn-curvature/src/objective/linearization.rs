@@ -14,12 +14,6 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// The most bytes in one stack of tangents: on a CPU so that it stays near the cache, and on other
-/// devices because WebGPU promises no larger buffer binding.
-const HOST_STACK_BYTES: usize = 4 << 20;
-const DEVICE_STACK_BYTES: usize = 128 << 20;
-/// Starting an operation takes about as long as passing over this many elements.
-const CALL_ELEMENTS: usize = 1 << 12;
 /// The highest rank that every back end has.
 const MOST_AXES: usize = 6;
 
@@ -61,7 +55,7 @@ impl Linearization<'_> {
                 });
             }
         }
-        let cap = if program.machine.host { HOST_STACK_BYTES } else { DEVICE_STACK_BYTES };
+        let cap = program.machine.profile.largest_block();
         let fitting = (cap / largest).min(self.term.memory_budget / total);
         if self.can_stack() { fitting.max(1) } else { 1 }
     }
@@ -73,9 +67,10 @@ impl Linearization<'_> {
         let sizes =
             program.multiply.nodes().map(|id| raw::elements(&program.graph.nodes[id].shape));
         let (calls, elements) = sizes.fold((0, 0), |(calls, sum), size| (calls + 1, sum + size));
-        program.machine.host
+        let profile = &program.machine.profile;
+        profile.is_cpu()
             && self.can_stack()
-            && columns * elements >= (owners - 1) * calls * CALL_ELEMENTS
+            && columns * elements >= (owners - 1) * calls * profile.launch_elements()
     }
 
     /// Cuts `range` into even chunks, enough of them to fill `lanes`.
@@ -102,7 +97,7 @@ impl Linearization<'_> {
         let run = program.run(&earlier, &self.chosen);
         // Chunks are written in place as they finish, so that the result is held only once.
         let zeros = raw::full(0.into(), &[rows.len(), self.dim()], dtype, &machine.device);
-        let result = Mutex::new(Some(zeros));
+        let result = Mutex::new(Some(machine.profile.admit(zeros)));
         let write = |place: [Range<usize>; 2], values: Raw| {
             let mut result = result.lock().expect("no writer has panicked");
             let slices = place.map(Slice::from);

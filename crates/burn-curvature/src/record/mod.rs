@@ -13,6 +13,7 @@ pub(crate) use primitive::{is_tracked, recorded_id};
 pub(crate) use tape::{Tape, is_stand_in};
 pub(crate) use trace::{Binding, Trace};
 
+use crate::algebra::repeats;
 use crate::fields::{self, Fields};
 use crate::graph::{Builder, Id, Source, Split};
 use crate::lower::{Cotangent, Lowered, lower};
@@ -74,17 +75,17 @@ impl Traced {
         Fingerprint(trace, outputs)
     }
 
-    /// Whether `other` did the same, also with the same tensors made from data.
-    pub fn is_repeated_by(&self, other: &Self) -> bool {
+    /// Whether `other` has this one's `fingerprint`, and the same tensors made from data.
+    pub fn is_repeated_by(&self, fingerprint: &Fingerprint, other: &Self) -> bool {
         let data = |traced: &Self, source: &Source| {
             let Source::Constant(index) = source else { unreachable!("data is constant") };
             raw::values(traced.constants[*index].clone())
         };
         let mut sources = self.trace.made_from_data.iter().map(|(_, source)| source);
         // One with a NaN among its coefficients is not even equal to itself.
-        (self.fingerprint() == other.fingerprint()
+        (*fingerprint == other.fingerprint()
             && sources.all(|it| data(self, it).as_bytes() == data(other, it).as_bytes()))
-            || self.fingerprint() != self.fingerprint()
+            || fingerprint.ne(fingerprint)
     }
 
     pub fn lower(&self, parameters: &Parameters) -> Result<Recording> {
@@ -187,10 +188,10 @@ impl<M: Module, B: Batch> Subject<'_, M, B> {
         }
         if unmarked.contains(&true) {
             let loss = |prepare: fn(Raw) -> Raw| {
-                let model = fields::independent_copy(self.model, &unmarked);
-                (self.loss)(&model, batch::replace(self.batch, prepare)).into_data()
+                let model = fields::with_flags(fields::copy(self.model, |_| None), &unmarked);
+                (self.loss)(&model, batch::replace(self.batch, prepare))
             };
-            if loss(raw::without_checkpointing).as_bytes() != loss(raw::plain).as_bytes() {
+            if !repeats(loss(|tensor| tensor), loss(raw::plain))? {
                 return Err(Error::MovesTensor);
             }
         }

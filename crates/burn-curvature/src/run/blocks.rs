@@ -10,8 +10,6 @@ use crate::raw::{self, Dims};
 use burn::tensor::IndexingUpdateOp;
 use std::ops::Range;
 
-/// The most elements that a block's largest tensor should have, to stay in a core's cache.
-const BLOCK_ELEMENTS: usize = 1 << 17;
 /// A block should outweigh the tensors that every block reads or sums, by this factor.
 const OVER_SHARED: usize = 2;
 /// To keep a thread busy it is enough that all its tensors together do, by this factor.
@@ -40,8 +38,9 @@ pub(crate) struct Blocks {
 
 impl Blocks {
     pub fn new(graph: &Graph, outputs: &[Id], rows: usize, machine: &Machine) -> Self {
-        let blocks = machine.host.then(|| Self::follow_rows(graph, outputs, rows)).flatten();
-        blocks.and_then(|blocks| blocks.sized(graph, machine.threads())).unwrap_or_else(|| Self {
+        let blocks =
+            machine.profile.is_cpu().then(|| Self::follow_rows(graph, outputs, rows)).flatten();
+        blocks.and_then(|blocks| blocks.sized(graph, machine)).unwrap_or_else(|| Self {
             ranges: Vec::new(),
             units: 1,
             flows: vec![None; graph.nodes.len()],
@@ -84,7 +83,8 @@ impl Blocks {
         (blocks.units > 1 && !outputs.iter().any(split)).then_some(blocks)
     }
 
-    fn sized(mut self, graph: &Graph, threads: usize) -> Option<Self> {
+    fn sized(mut self, graph: &Graph, machine: &Machine) -> Option<Self> {
+        let threads = machine.threads();
         let size = |id: Id| raw::elements(&graph.nodes[id].shape);
         let (mut largest, mut shared, mut total) = (0, 0, 0);
         for (id, flow) in self.flows.iter().enumerate() {
@@ -96,7 +96,7 @@ impl Blocks {
             }
             total += size(id);
         }
-        let for_cache = largest.div_ceil(BLOCK_ELEMENTS).next_multiple_of(threads);
+        let for_cache = largest.div_ceil(machine.profile.cache_elements).next_multiple_of(threads);
         let shared = shared.max(1);
         let affordable = (largest / (OVER_SHARED * shared))
             .max((total / (ALL_OVER_SHARED * shared)).min(threads));

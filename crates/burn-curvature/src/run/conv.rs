@@ -13,8 +13,7 @@ use burn::tensor::Slice;
 use std::array::from_fn;
 use std::ops::Range;
 
-/// Patches are made for as many images at a time as give this many elements or this many patches.
-const PATCH_ELEMENTS: usize = 1 << 17;
+/// Patches are made for as many images at a time as fill the cache or give this many patches.
 const PATCH_ROWS: usize = 512;
 
 impl Machine {
@@ -39,7 +38,7 @@ impl Machine {
                 (output[axis + 2] - 1) * window.stride[axis] + span(window, &kernel[2..], axis);
             before + input[axis + 2] + after - covered
         };
-        let by_patches = self.host
+        let by_patches = self.profile.runs_on_caller()
             && window.groups == 1
             && (0..window.stride.len()).all(|axis| uncovered(axis) < window.stride[axis])
             && !raw::is_autodiff(&a)
@@ -77,11 +76,13 @@ impl Machine {
                 let (padding, dilation) =
                     (from_fn(|axis| window.padding[axis]), from_fn(|axis| window.dilation[axis]));
                 let options = ConvOptions { stride, padding, dilation, groups };
-                match role {
-                    ConvRole::Output => B::$output(a, b, None, options),
-                    ConvRole::Weight => B::$weight(a, like(), b, options),
-                    ConvRole::Input if options.is_asymmetric() => B::$input(like(), b, a, options),
-                    ConvRole::Input => {
+                let product = |a, b| match (role, options.clone()) {
+                    (ConvRole::Output, options) => B::$output(a, b, None, options),
+                    (ConvRole::Weight, options) => B::$weight(a, like(), b, options),
+                    (ConvRole::Input, options) if options.is_asymmetric() => {
+                        B::$input(like(), b, a, options)
+                    }
+                    (ConvRole::Input, options) => {
                         let padding = options.padding_begin();
                         let padding_out = from_fn(uncovered);
                         B::$transposed(
@@ -91,7 +92,8 @@ impl Machine {
                             ConvTransposeOptions { stride, padding, padding_out, dilation, groups },
                         )
                     }
-                }
+                };
+                self.profile.bilinear(a, b, product)
             }};
         }
         match window.stride.len() {
@@ -114,7 +116,7 @@ impl Machine {
         let (kernel, positions) = (raw::dims(&weight), shape[2] * shape[3]);
         let filters =
             raw::reshape(raw::move_axis(weight, 1, 3), &[kernel[0], raw::elements(&kernel[1..])]);
-        let parts = image_groups(shape[0], positions, &kernel).map(|images| {
+        let parts = self.image_groups(shape[0], positions, &kernel).map(|images| {
             let count = images.len();
             let patches = self.patches(window, &kernel, raw::narrow(input.clone(), 0, images));
             let by_channel = self.product(filters.clone(), B::float_transpose(patches));
@@ -137,7 +139,7 @@ impl Machine {
             return flex::convolve(ConvRole::Weight, window, [input, output], kernel, self);
         }
         let positions = shape[2] * shape[3];
-        let parts = image_groups(shape[0], positions, kernel).map(|images| {
+        let parts = self.image_groups(shape[0], positions, kernel).map(|images| {
             let flat = [kernel[0], images.len() * positions];
             let by_channel =
                 B::float_swap_dims(raw::narrow(output.clone(), 0, images.clone()), 0, 1);
@@ -147,6 +149,16 @@ impl Machine {
         let filters = parts.reduce(B::float_add).expect("a batch has images");
         let filters = raw::reshape(filters, &[kernel[0], kernel[2] * kernel[3], kernel[1]]);
         raw::reshape(raw::transpose(filters), kernel)
+    }
+
+    fn image_groups(
+        &self,
+        images: usize,
+        positions: usize,
+        kernel: &[usize],
+    ) -> impl Iterator<Item = Range<usize>> {
+        let rows = (self.profile.cache_elements / raw::elements(&kernel[1..])).max(PATCH_ROWS);
+        super::even_parts(0..images, images.div_ceil(rows.div_ceil(positions)))
     }
 
     /// One row for each output position, holding its window with the channels innermost, so that
@@ -192,13 +204,4 @@ fn reversed(window: &Window, kernel: &[usize]) -> Option<Window> {
             .then_some((reach.checked_sub(before)?, reach.checked_sub(after)?))
     });
     Some(Window { padding: padding.collect::<Option<_>>()?, ..window.clone() })
-}
-
-fn image_groups(
-    images: usize,
-    positions: usize,
-    kernel: &[usize],
-) -> impl Iterator<Item = Range<usize>> {
-    let rows = (PATCH_ELEMENTS / raw::elements(&kernel[1..])).max(PATCH_ROWS);
-    super::even_parts(0..images, images.div_ceil(rows.div_ceil(positions)))
 }

@@ -6,23 +6,23 @@ use crate::raw::{self, Dims, Raw, by_kind};
 use burn::backend::ops::{ActivationOps, BoolTensorOps, FloatTensorOps, IntTensorOps};
 use burn::backend::{Dispatch, Dispatch as B, TensorMetadata};
 use burn::tensor::{DType, Device};
+use burn_nystrom_device::Profile;
 
 /// Where a graph runs.
 #[derive(Clone, Debug)]
 pub(crate) struct Machine {
     pub device: Device,
-    /// Whether the device computes on the calling thread.
-    pub host: bool,
+    pub profile: Profile,
 }
 
 impl Machine {
     pub fn new(device: Device) -> Self {
-        Self { host: raw::is_host(&device), device }
+        Self { profile: Profile::of(&device), device }
     }
 
     /// How many pieces of work are worth running at once.
     pub fn threads(&self) -> usize {
-        if self.host { rayon::current_num_threads() } else { 1 }
+        self.profile.lanes()
     }
 
     /// The same values in another shape, which for a strided view takes a copy.
@@ -37,7 +37,7 @@ impl Machine {
         let mut operands = operands.into_iter();
         let mut next = || operands.next().expect("an operation has its operands");
         let whole = |operand: Raw| raw::expand(operand, shape);
-        match op {
+        let result = match op {
             Op::Input(_) => unreachable!("inputs are bound, not computed"),
             Op::Full(value) => raw::full((*value).into(), shape, dtype, &self.device),
             Op::Hold => next(),
@@ -75,7 +75,8 @@ impl Machine {
             Op::Matmul => self.matmul(next(), next()),
             Op::Conv(role, window) => self.conv(*role, window, next(), next(), shape),
             Op::Kernel(kernel) => (kernel.run)(operands.collect(), shape),
-        }
+        };
+        self.profile.admit(result)
     }
 }
 

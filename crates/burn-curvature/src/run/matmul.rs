@@ -1,8 +1,8 @@
-//! Matrix products with one very long side, which back ends leave to a single worker.
+//! Matrix products that a back end would leave to a single worker, or refuse.
 
 use super::{Machine, even_parts, flex};
 use crate::raw::{self, Raw};
-use burn::backend::{Dispatch as B, ops::FloatTensorOps};
+use burn::backend::{Dispatch as B, TensorMetadata, ops::FloatTensorOps};
 use rayon::prelude::*;
 use std::ops::Range;
 
@@ -20,13 +20,13 @@ const WORTH_THREADS: usize = 1 << 19;
 impl Machine {
     pub fn matmul(&self, left: Raw, right: Raw) -> Raw {
         match (raw::dims(&left).as_slice(), raw::dims(&right).as_slice()) {
-            ([.., 1], _) if !flex::multiplies(&left, &right) => B::float_mul(left, right),
+            ([.., 1], _) if !self.multiplies_on_flex(&left, &right) => B::float_mul(left, right),
             (&[rows, terms], &[_, columns])
-                if !self.host
+                if !self.profile.is_cpu()
                     && terms > LONG_SUM
                     && (1..=FEW_OUTPUTS).contains(&(rows * columns)) =>
             {
-                in_pieces(left, right, [rows, terms, columns])
+                in_pieces(left, right, [rows, terms, columns], self)
             }
             (&[rows, terms], &[_, columns])
                 if self.threads() > 1
@@ -44,17 +44,35 @@ impl Machine {
 
     /// A product as it stands.
     pub(super) fn product(&self, left: Raw, right: Raw) -> Raw {
-        if flex::multiplies(&left, &right) {
-            flex::product(left, right, self)
-        } else {
-            B::float_matmul(left, right)
+        if self.multiplies_on_flex(&left, &right) {
+            return self.profile.bilinear(left, right, |a, b| flex::product(a, b, self));
         }
+        let (lefts, rights) = (raw::dims(&left), raw::dims(&right));
+        let batches: Vec<_> = (0..lefts.len() - 2).map(|it| lefts[it].max(rights[it])).collect();
+        let parts = raw::elements(&batches).div_ceil(self.profile.most_batches);
+        let Some(axis) = batches.iter().position(|&length| parts > 1 && length > 1) else {
+            return self.profile.batched_matmul(left, right);
+        };
+        let products = even_parts(0..batches[axis], parts.min(batches[axis])).map(|range| {
+            let part = |matrices: &Raw| match matrices.shape()[axis] {
+                1 => matrices.clone(),
+                _ => raw::narrow(matrices.clone(), axis, range.clone()),
+            };
+            self.product(part(&left), part(&right))
+        });
+        raw::cat(products.collect(), axis)
+    }
+
+    /// Whether the product goes to faer, on Flex's own buffers.
+    pub(super) fn multiplies_on_flex(&self, left: &Raw, right: &Raw) -> bool {
+        self.profile.is_cpu() && flex::multiplies(left, right)
     }
 }
 
 /// Cuts the sum, and runs its pieces as one batch of products.
-fn in_pieces(left: Raw, right: Raw, [rows, terms, columns]: [usize; 3]) -> Raw {
-    let pieces = (terms / SUM_PIECE).min((FEW_OUTPUTS << 7) / (rows * columns));
+fn in_pieces(left: Raw, right: Raw, [rows, terms, columns]: [usize; 3], machine: &Machine) -> Raw {
+    let fitting = machine.profile.largest_block() / 2 / (rows * columns * left.dtype().size());
+    let pieces = (terms / SUM_PIECE).min(fitting).clamp(1, machine.profile.most_batches);
     // In a sum over samples `left` is a transposed view, so cut what it views.
     let (length, left) = (terms / pieces, B::float_transpose(left));
     let product = |range: Range<usize>, pieces: usize| {
@@ -63,7 +81,7 @@ fn in_pieces(left: Raw, right: Raw, [rows, terms, columns]: [usize; 3]) -> Raw {
             raw::reshape(part, &[pieces, range.len() / pieces, width])
         };
         let left = B::float_transpose(cut(&left, rows));
-        let products = B::float_matmul(left, cut(&right, columns));
+        let products = machine.product(left, cut(&right, columns));
         raw::reshape(B::float_sum_dim(products, 0), &[rows, columns])
     };
     match pieces * length {

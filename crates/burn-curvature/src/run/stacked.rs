@@ -58,11 +58,13 @@ impl Machine {
                 call.lifted(&Op::Select(axis + 1), tensors, count)
             }
             // CPU back ends have a fast kernel for matrices only.
-            Op::SelectAssign(..) if self.host && shape.len() == 2 => call.one_by_one(&tensors),
+            Op::SelectAssign(..) if self.profile.is_cpu() && shape.len() == 2 => {
+                call.one_by_one(&tensors)
+            }
             Op::SelectAssign(axis, update) if !call.stacked[1] => {
                 call.lifted(&Op::SelectAssign(axis + 1, *update), tensors, count)
             }
-            Op::Matmul if alone && shape.len() == 2 && is_narrow(&tensors, shape[first], count) => {
+            Op::Matmul if alone && shape.len() == 2 && call.is_narrow(&tensors, shape[first]) => {
                 call.one_matmul(tensors, first)
             }
             Op::Matmul => call.lifted(op, tensors, 1),
@@ -71,15 +73,6 @@ impl Machine {
                 None => call.one_by_one(&tensors),
             },
         }
-    }
-}
-
-/// Whether a product's stack, of `count` matrices with this free side, should become one matrix.
-fn is_narrow(operands: &[Raw], side: usize, count: usize) -> bool {
-    if flex::multiplies(&operands[0], &operands[1]) {
-        side < NARROW_ON_FLEX && count > 1
-    } else {
-        side < NARROW || count == 1
     }
 }
 
@@ -95,6 +88,15 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
+    /// Whether a product's stack, of matrices with this free side, should become one matrix.
+    fn is_narrow(&self, operands: &[Raw], side: usize) -> bool {
+        if self.machine.multiplies_on_flex(&operands[0], &operands[1]) {
+            side < NARROW_ON_FLEX && self.count > 1
+        } else {
+            side < NARROW || self.count == 1
+        }
+    }
+
     /// Runs `op` with the directions as a leading axis, along which plain operands are repeated.
     fn lifted(&self, op: &Op, tensors: Vec<Raw>, repeats: usize) -> Raw {
         let selects = matches!(op, Op::Select(_) | Op::SelectAssign(..));
@@ -114,6 +116,7 @@ impl Call<'_> {
         axis + 1 == self.shape.len()
             && self.shapes[1] == self.shapes[2]
             && self.shapes[1][..axis] == self.shape[..axis]
+            && self.machine.profile.is_cpu()
             && flex::scatters(&tensors[0], &tensors[2])
     }
 

@@ -84,7 +84,7 @@ impl Machine {
                 }
             }
         }
-        if fusion::takes(op, &operands, dtype) {
+        if self.profile.is_cpu() && fusion::takes(op, &operands, dtype) {
             return self.fuse(op, operands, shape, dtype);
         }
         let operands: Vec<_> = operands.into_iter().map(|operand| self.settle(operand)).collect();

@@ -10,6 +10,7 @@ use burn::nn::transformer::{
 use burn::nn::{Embedding, EmbeddingConfig};
 use burn::tensor::{Device, Int, Tensor};
 use burn_curvature::{Batch, Objective, Operator, algebra::long_matmul};
+use burn_nystrom_device::Profile;
 use support::Backend;
 
 /// Checks what `make` gives on `other` against the oracle for what it gives on Flex.
@@ -103,6 +104,25 @@ fn wgpu_mlp_with_a_long_sum() {
 #[test]
 #[ignore = "needs a WGPU adapter"]
 fn wgpu_attention_with_masks_and_embeddings() {
+    check_attention(&Backend::Wgpu.device().unwrap().autodiff());
+}
+
+/// Under TF32 a plain product would be off by 1e-3. The second profile cuts up attention's batches.
+#[test]
+fn the_paths_of_a_gpu() {
+    let mut few_batches = Profile::GPU;
+    few_batches.most_batches = 3;
+    for profile in [Profile::CUDA, few_batches] {
+        profile.simulate(|| {
+            check_long_products(&device().without_autodiff());
+            check_mlp(&device(), 4_201);
+            check_attention(&device());
+        });
+    }
+    Profile::CUDA.simulate(|| check_resnet(&device()));
+}
+
+fn check_attention(other: &Device) {
     let network = |device: &Device| {
         let encoder = TransformerEncoderConfig::new(4, 4, 2, 1).with_dropout(0.0).init(device);
         (seeded((EmbeddingConfig::new(5, 4).init(device), encoder)), indices([2, 3], 5, device))
@@ -112,7 +132,7 @@ fn wgpu_attention_with_masks_and_embeddings() {
         let input = TransformerEncoderInput::new(table.forward(tokens)).mask_attn(mask);
         curved(encoder.forward(input).clamp(-0.5, 0.5).max_dim(1))
     };
-    check(network, loss, &Backend::Wgpu.device().unwrap().autodiff());
+    check(network, loss, other);
 }
 
 #[test]

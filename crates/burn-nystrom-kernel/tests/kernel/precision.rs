@@ -1,6 +1,7 @@
 //! f32, on each back end, agrees with f64.
 
 use burn::tensor::{DType, Device, Tensor, TensorData};
+use burn_nystrom_device::Profile;
 use burn_nystrom_kernel::*;
 use support::Backend;
 
@@ -60,6 +61,29 @@ fn flex_agrees_with_f64() {
 #[test]
 fn ndarray_agrees_with_f64() {
     agrees_with_f64(Backend::Ndarray);
+}
+
+#[test]
+fn a_gpu_agrees_with_f64_even_if_it_multiplies_in_tf32() {
+    for profile in [Profile::GPU, Profile::CUDA] {
+        profile.simulate(|| agrees_with_f64(Backend::Cpu));
+    }
+}
+
+#[test]
+fn blocks_and_strips_keep_to_the_largest_buffer() {
+    let problem = Problem::new(400, 150, 3);
+    let [inputs, targets] =
+        [&problem.inputs, &problem.targets].map(|it| single(it, &Device::flex()));
+    let fit = || {
+        let summary = config(GAUSSIAN).summarize(&problem.landmarks, &inputs, &targets).unwrap();
+        problem.assert_summarized_by(&summary, 1e-5);
+        let prediction = RidgeConfig::new(1.0).fit(&summary).unwrap().predict(&inputs).unwrap();
+        (summary.block_rows(), prediction.response)
+    };
+    let (block_rows, response) = Profile::GPU.with_largest_buffer(16_000).simulate(fit);
+    assert_eq!(block_rows, 25);
+    assert_close(&response, &fit().1, 1e-4, "the response");
 }
 
 #[test]

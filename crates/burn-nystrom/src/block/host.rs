@@ -3,7 +3,7 @@
 //! Work is cut up by its size alone, so results do not depend on the number of threads.
 
 use burn::tensor::{DType, Device, Tensor, TensorData};
-use burn_curvature::algebra::is_host;
+use burn_nystrom_device::Profile;
 use faer::linalg::matmul::matmul;
 use faer::traits::pulp::Arch;
 use faer::{Accum, MatMut, MatRef, Par};
@@ -27,7 +27,7 @@ pub(crate) struct Host(pub TensorData);
 impl Host {
     /// Whether steps on this `device` and in this `dtype` run on such blocks.
     pub fn serves(device: &Device, dtype: DType) -> bool {
-        dtype == DType::F32 && is_host(device)
+        dtype == DType::F32 && Profile::of(device).is_cpu()
     }
 
     fn values(&self) -> &[f32] {

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 use burn::tensor::Tensor;
-use burn_curvature::algebra::is_host;
+use burn_nystrom_device::Profile;
 
 use super::LayerNystromConfig;
 use super::side::{Place, Side};
@@ -88,7 +88,7 @@ impl Rule<'_> {
         let mut power = gradient.mean_square();
         let sound = power.clone().finiteness();
         // Where asking would mean waiting, a bad gradient is zeroed and given no weight instead.
-        if !(is_host(&self.zero.device()) || self.refreshes(&state)) {
+        if !(Profile::of(&self.zero.device()).is_cpu() || self.refreshes(&state)) {
             let sign = sound.clone().plus(-1.0);
             gradient = gradient.map(|element| element.unless_negative(sign.clone()));
             power = power.unless_negative(sign);

@@ -80,10 +80,12 @@ impl Driver {
             self.round.measurement = self.plan(model);
         }
         self.round.batches += 1;
-        if let Some(Ok(Some(measurement))) = &mut self.round.measurement
-            && let Err(error) = measurement.add(&self.cache, model, batch, loss)
-        {
-            self.round.measurement = Some(Err(error));
+        if let Some(Ok(Some(measurement))) = &mut self.round.measurement {
+            match measurement.add(&self.cache, model, batch, loss) {
+                // A loss that has no Gauss-Newton matrix is not asked for it at every sketch.
+                Ok(()) => self.config.matrix = measurement.matrix(),
+                Err(error) => self.round.measurement = Some(Err(error)),
+            }
         }
         if let Some(Err(error @ (Error::Curvature(_) | Error::NoRoom { .. } | Error::PanicsAbort))) =
             &self.round.measurement

@@ -1,6 +1,5 @@
 //! Which tensors a model has, which of them this optimizer trains, and their gradients.
 
-use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -46,7 +45,6 @@ pub(super) struct Inventory {
     pub shapes: Vec<[usize; 2]>,
     /// A 1×1 zero with their device and dtype.
     pub zero: Tensor<2>,
-    positions: HashMap<ParamId, usize>,
 }
 
 /// A tensor that the loss used, as the rule's matrix.
@@ -72,7 +70,6 @@ impl Inventory {
             layout: lister.layout.into(),
             shapes: slots.iter().map(|slot| rule.shape(&slot.shape)).collect(),
             zero: Tensor::zeros([1, 1], (parameters.device(), parameters.dtype())),
-            positions: slots.iter().enumerate().map(|(index, slot)| (slot.id, index)).collect(),
             parameters,
         })
     }
@@ -133,7 +130,7 @@ impl ModuleVisitor for Sorter<'_> {
         }
         let Some((gradient, _)) = self.sum.remove::<D>(param.id) else { return };
         let mean = if self.batches > 1 { gradient / self.batches as f64 } else { gradient };
-        let Some(&position) = self.inventory.positions.get(&param.id) else {
+        let Some(position) = self.inventory.parameters.position(param.id) else {
             return self.others.register(param.id, mean.to_device(&param.device().inner()));
         };
         let (parameters, shape) = (&self.inventory.parameters, self.inventory.shapes[position]);

@@ -7,6 +7,7 @@ use burn::module::{Module, ParamGroup};
 use burn::tensor::Tensor;
 use burn_curvature::algebra::{self, Mean};
 use burn_curvature::{Batch, LossCache, Matrix, ObjectiveConfig};
+use burn_nystrom_device::{Profile, free_memory};
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
 
 use super::config::NystromConfig;
@@ -138,13 +139,14 @@ impl Measurement {
         self,
         config: &NystromConfig,
         inventory: &Inventory,
-        [before, after]: [Vec<Option<Tensor<2>>>; 2],
+        before: &[Option<Tensor<2>>],
+        after: &[Option<Tensor<2>>],
     ) -> Result<Products> {
         let square = |matrix: Option<Tensor<2>>| {
             matrix.map_or(inventory.zero.clone(), |it| it.square().sum().unsqueeze())
         };
-        let squares = |matrices: Vec<_>| {
-            algebra::read(Tensor::cat(matrices.into_iter().map(square).collect(), 0))
+        let squares = |matrices: &[Option<Tensor<2>>]| {
+            algebra::read(Tensor::cat(matrices.iter().cloned().map(square).collect(), 0))
         };
         let ratio = |above: f64, below: f64| {
             Some((above / below).sqrt()).filter(|ratio| ratio.is_normal()).unwrap_or(1.0)
@@ -191,7 +193,7 @@ fn size_and_room(
 
     let spare = (!config.insists()).then(|| {
         // No back end tells how much of a GPU's memory is free.
-        let free = algebra::is_host(parameters.device()).then(algebra::free_memory).flatten();
+        let free = Profile::of(parameters.device()).is_cpu().then(free_memory).flatten();
         free.map_or(config.spare_memory, |free| (free / 2).try_into().unwrap_or(usize::MAX))
     });
     let bytes = |size: usize| (VECTORS_PER_PRODUCT * size + FURTHER_VECTORS) * dim * dtype.size();

@@ -55,15 +55,15 @@ fn run<B: Resident>(
     let Context { config, inventory, .. } = context;
     let (weights, gradients): (Vec<_>, Vec<_>) =
         used.into_iter().map(|used| used.map(|it| (it.weights, it.gradient)).unzip()).unzip();
-    let clipped = |gradients: Vec<Option<Tensor<2>>>| -> Vec<_> {
-        gradients.into_iter().map(|it| Some(clip(config.grad_clipping.as_ref(), it?))).collect()
-    };
     let size = measurement.iter().flatten().map(Measurement::size).sum::<usize>();
     let matrix = measurement.iter().flatten().map(Measurement::matrix).next();
-    let finish = |measurement: Measurement| {
-        measurement.finish(config, inventory, [gradients.clone(), clipped(gradients.clone())])
-    };
+    // A gradient that nothing else holds is overwritten in place.
+    let unclipped = if size > 0 { gradients.clone() } else { Vec::new() };
+    let clipped = |gradient: Option<_>| Some(clip(config.grad_clipping.as_ref(), gradient?));
+    let gradients: Vec<_> = gradients.into_iter().map(clipped).collect();
+    let finish = |it: Measurement| it.finish(config, inventory, &unclipped, &gradients);
     let products = measurement.map(|it| it.map(finish).transpose()).transpose()?;
+    drop(unclipped);
 
     let part = |(position, gradient): (usize, Option<Tensor<2>>)| {
         let (weights, rate) = (weights[position].clone()?, rates[position]);
@@ -72,7 +72,7 @@ fn run<B: Resident>(
             .penalize(B::from_tensor(gradient?), || B::from_tensor(weights.clone()));
         Some(Part { power: gradient.mean_square(), weights, gradient, rate })
     };
-    let parts: Vec<_> = clipped(gradients).into_iter().enumerate().map(part).collect();
+    let parts: Vec<_> = gradients.into_iter().enumerate().map(part).collect();
     let counts: Vec<_> =
         weights.iter().flatten().map(|it| it.shape().num_elements() as f64).collect();
     let powers = parts.iter().flatten().map(|part| part.power.clone()).collect();

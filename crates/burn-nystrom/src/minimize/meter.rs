@@ -2,6 +2,7 @@
 
 use burn::tensor::Tensor;
 use burn_curvature::{Cost, Objective, algebra};
+use burn_nystrom_device::Profile;
 
 use super::coordinates::Coordinates;
 use super::pairs::Pair;
@@ -53,6 +54,7 @@ pub(super) struct Meter<'a, 'data> {
     /// The sizes of `objective` and `sample`, kept because a stream counts its rows to tell them.
     pub cost: Cost,
     pub sample_cost: Cost,
+    pub profile: Profile,
     pub counts: Counts,
     budget: f64,
 }
@@ -68,7 +70,8 @@ impl<'a, 'data> Meter<'a, 'data> {
         let cost = objective.cost()?;
         let sample_cost = sample.map_or(Ok(cost), Objective::cost)?;
         let sample = sample.unwrap_or(objective);
-        Ok(Self { objective, sample, judge, cost, sample_cost, counts: Counts::default(), budget })
+        let (profile, counts) = (Profile::of(objective.parameters().device()), Counts::default());
+        Ok(Self { objective, sample, judge, cost, sample_cost, profile, counts, budget })
     }
 
     /// The work left.

@@ -5,6 +5,7 @@
 //! intervals grow: an easy problem ends before it has paid much, and a hard one earns large sketches.
 
 use burn_curvature::Cost;
+use burn_nystrom_device::Profile;
 
 use super::config::MinimizerConfig;
 use super::direction::Direction;
@@ -38,11 +39,8 @@ const LOOK_GROWTH: usize = 4;
 const FULL_LOOK: usize = 64;
 const LEAST_LOOK: usize = 16;
 
-/// Nominal speeds, of which only the ratios matter: operations and elements a second, and the
-/// seconds that a step takes however small the problem is.
-const FLOPS: f64 = 100e9;
-const ELEMENTS: f64 = 8e9;
-const OVERHEAD: f64 = 100e-6;
+/// The square algebra and the dense matrix are on the host, whatever the device.
+const HOST: Profile = Profile::CPU;
 
 pub(super) struct Schedule {
     fixed: Option<SketchConfig>,
@@ -144,14 +142,14 @@ impl Schedule {
     /// The largest sketch within its shares of the time and the budget.
     fn affordable(&self, meter: &Meter<'_, '_>) -> Option<Plan> {
         let (cost, dim) = (meter.sample_cost, meter.objective.parameters().dim());
-        let allowed = TIME_SHARE * self.interval * gradient_seconds(&meter.cost);
+        let allowed = TIME_SHARE * self.interval * gradient_seconds(&meter.cost, &meter.profile);
         let share = |size: usize| {
             let wanted = (LEAST_ROWS + ROWS_PER_PRODUCT * size as f64) / cost.rows as f64;
             (wanted.min(1.0) * cost.parts as f64).ceil() / cost.parts as f64
         };
         // One eigenvalue would stand for the whole spectrum, and precondition nothing.
         let size = (dim.min(2)..=self.largest).rev().find(|&size| {
-            sketch_seconds(&cost, dim, size, share(size)) <= allowed
+            sketch_seconds(&cost, &meter.profile, dim, size, share(size)) <= allowed
                 && meter.work(size, share(size)) <= BUDGET_SHARE * meter.remaining()
         })?;
         Some(Plan { config: SketchConfig::gaussian(size), share: share(size) })
@@ -162,7 +160,8 @@ impl Schedule {
 pub(super) fn pairs(meter: &Meter<'_, '_>) -> usize {
     let parameters = meter.objective.parameters();
     // A step reads each pair's vectors five times in all.
-    let cheap = gradient_seconds(&meter.cost) * ELEMENTS / (5 * parameters.dim()) as f64;
+    let cheap = gradient_seconds(&meter.cost, &meter.profile) * meter.profile.elements
+        / (5 * parameters.dim()) as f64;
     let fits = MOST_BYTES / (2 * parameters.dim() * parameters.dtype().size());
     (cheap as usize).clamp(10, 100).min(fits.max(5))
 }
@@ -170,26 +169,27 @@ pub(super) fn pairs(meter: &Meter<'_, '_>) -> usize {
 /// The steps that must pass before a dense matrix takes over: enough to pay for making it.
 fn dense_from(config: &MinimizerConfig, meter: &Meter<'_, '_>) -> usize {
     let (dim, gradient) =
-        (meter.objective.parameters().dim() as f64, gradient_seconds(&meter.cost));
+        (meter.objective.parameters().dim() as f64, gradient_seconds(&meter.cost, &meter.profile));
     let is_automatic = config.direction == Direction::QuasiNewton
         && config.sketch.is_none()
         && config.pairs.is_none();
     // A step reads the matrix once, and an element of it is twice as large as a weight.
-    let is_cheap = 2.0 * dim * dim / ELEMENTS <= gradient && 8.0 * dim * dim <= MOST_DENSE_BYTES;
-    let paid = 4.0 * dim.powi(3) / FLOPS / (TIME_SHARE * gradient);
+    let is_cheap =
+        2.0 * dim * dim / HOST.elements <= gradient && 8.0 * dim * dim <= MOST_DENSE_BYTES;
+    let paid = 4.0 * dim.powi(3) / HOST.flops / (TIME_SHARE * gradient);
     if is_automatic && is_cheap { (paid as usize).max(FIRST_DENSE) } else { usize::MAX }
 }
 
-fn gradient_seconds(cost: &Cost) -> f64 {
-    OVERHEAD + cost.flops / FLOPS + cost.elements / ELEMENTS
+fn gradient_seconds(cost: &Cost, profile: &Profile) -> f64 {
+    profile.round_seconds + cost.flops / profile.flops + cost.elements / profile.elements
 }
 
-fn sketch_seconds(cost: &Cost, dim: usize, size: usize, share: f64) -> f64 {
+fn sketch_seconds(cost: &Cost, profile: &Profile, dim: usize, size: usize, share: f64) -> f64 {
     let (dim, size) = (dim as f64, size as f64);
     // A block of products reads the data once; only what depends on the weights is repeated.
-    let product = cost.flops / FLOPS + cost.varying / ELEMENTS;
-    let products = share * (gradient_seconds(cost) + size * product);
+    let product = cost.flops / profile.flops + cost.varying / profile.elements;
+    let products = share * (gradient_seconds(cost, profile) + size * product);
     // Eight products of tall matrices, drawing and copying them, and the square algebra on the host.
-    let algebra = 16.0 * size * size * dim / FLOPS + 20.0 * size * dim / ELEMENTS;
-    OVERHEAD + products + algebra + 50.0 * size.powi(3) / FLOPS
+    let algebra = 16.0 * size * size * dim / profile.flops + 20.0 * size * dim / profile.elements;
+    profile.round_seconds + products + algebra + 50.0 * size.powi(3) / HOST.flops
 }

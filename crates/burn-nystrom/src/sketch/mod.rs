@@ -44,7 +44,7 @@ impl Sketch {
     pub(crate) fn from_products(probes: Tensor<2>, products: Tensor<2>) -> Result<Self> {
         let [size, dim] = probes.dims();
         let core = match size == dim {
-            true => probes.transpose().matmul(products.clone()),
+            true => algebra::long_matmul(probes.transpose(), products.clone()),
             false => algebra::inner_products(&products, &probes),
         };
         factor::factor(products, core, size)

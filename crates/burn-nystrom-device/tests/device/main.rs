@@ -1,0 +1,5 @@
+//! Tests of `burn-nystrom-device`.
+
+mod lookup;
+mod product;
+mod random;
