@@ -63,8 +63,9 @@ impl Exact {
 impl Term for Exact {
     fn evaluate(&self, weights: &Tensor<1>) -> Evaluation {
         let program = &self.program;
-        let (earlier, chosen) = ([&self.prepared], program.choose(None));
-        let run = program.run(&earlier, &chosen);
+        let blocks = program.gradient_blocks.as_ref().unwrap_or(&program.blocks);
+        let (earlier, chosen) = ([&self.prepared], Vec::from_iter(0..blocks.ranges.len()));
+        let run = Run { blocks, ..program.run(&earlier, &chosen) };
         let values = run.run(&program.evaluate, self.bind_weights(&program.evaluate, weights));
         let output = |id| run.output(&values, id).into_plain();
         Evaluation {

@@ -3,17 +3,18 @@
 use super::exact::Exact;
 use crate::graph::{Id, Node, Source};
 use crate::raw::{self, Raw};
-use crate::run::{Sparse, Value, Values, even_parts};
+use crate::run::{Sparse, Value, Values, even_parts, share_out};
 use crate::{Operator, Result, Slot};
 use burn::backend::Dispatch;
 use burn::backend::ops::FloatTensorOps;
 use burn::tensor::{DType, Device, Slice, Tensor};
-use rayon::prelude::*;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+/// From this many chunks for each thread on, their uneven sizes even out.
+const CHUNKS_PER_THREAD: usize = 4;
 /// The highest rank that every back end has.
 const MOST_AXES: usize = 6;
 
@@ -135,10 +136,13 @@ impl Linearization<'_> {
         let next = AtomicUsize::new(0);
         let lane =
             |_| std::iter::from_fn(|| chunks.get(next.fetch_add(1, Relaxed))).for_each(multiply);
-        match self.lanes().min(chunks.len()) {
-            1 => lane(0),
-            lanes => (0..lanes).into_par_iter().for_each(lane),
-        }
+        // With enough chunks, a thread that runs all the blocks of one waits for no other.
+        let are_many = chunks.len() >= CHUNKS_PER_THREAD * machine.threads();
+        let is_apart = are_many && !program.multiply.revisits_blocks();
+        share_out(
+            0..if is_apart { machine.threads() } else { self.lanes() }.min(chunks.len()),
+            lane,
+        );
         Tensor::from_dispatch(result.into_inner().ok().flatten().expect("no writer has panicked"))
     }
 }

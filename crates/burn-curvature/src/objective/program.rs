@@ -12,6 +12,8 @@ use std::collections::HashMap;
 pub(super) struct Program {
     pub graph: Graph,
     pub blocks: Blocks,
+    /// Those of `evaluate`, if there are no others. What `prepare` leaves whole suits any blocks.
+    pub gradient_blocks: Option<Blocks>,
     pub machine: Machine,
     pub loss: Id,
     pub gradients: Vec<Id>,
@@ -47,14 +49,24 @@ impl Program {
         let second_order = products.as_deref().unwrap_or_default();
         let all = [&first_order[..], second_order].concat();
         let blocks = Blocks::new(&graph, &all, rows, &machine);
+        let gradient_blocks = blocks
+            .ranges
+            .is_empty()
+            .then(|| Blocks::for_gradient(&graph, &first_order, rows, &machine));
         let plan = |outputs, stage| Plan::new(&graph, &blocks, outputs, stage);
         Self {
             prepare: plan(&all, Stage::Data),
-            evaluate: plan(&first_order, Stage::Weights),
+            evaluate: Plan::new(
+                &graph,
+                gradient_blocks.as_ref().unwrap_or(&blocks),
+                &first_order,
+                Stage::Weights,
+            ),
             linearize: plan(second_order, Stage::Weights),
             multiply: plan(second_order, Stage::Tangent),
             graph,
             blocks,
+            gradient_blocks,
             machine,
             loss,
             gradients,

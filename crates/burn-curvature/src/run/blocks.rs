@@ -5,15 +5,19 @@
 //! that mixes rows in another way is simply not cut.
 
 use super::{Machine, even_parts};
-use crate::graph::{Flow, Graph, Id, Op, Source, follow};
+use crate::graph::{Flow, Graph, Id, Op, Source, Stage, follow};
 use crate::raw::{self, Dims};
 use burn::tensor::IndexingUpdateOp;
 use std::ops::Range;
 
+/// Data that is only read may pass the cache by this factor: fewer blocks gain more than that loses.
+const OVER_CACHE: usize = 2;
 /// A block should outweigh the tensors that every block reads or sums, by this factor.
 const OVER_SHARED: usize = 2;
-/// To keep a thread busy it is enough that all its tensors together do, by this factor.
-const ALL_OVER_SHARED: usize = 24;
+/// To keep a thread busy it is enough that all its tensors together do, by this factor. Products have
+/// their directions to share out instead, and ask for more than a gradient does.
+const PRODUCTS_OVER_SHARED: usize = 24;
+const GRADIENT_OVER_SHARED: usize = 4;
 /// Below this many elements in all, waking other threads costs more than it saves.
 const WORTH_THREADS: usize = 1 << 18;
 
@@ -37,10 +41,20 @@ pub(crate) struct Blocks {
 }
 
 impl Blocks {
+    /// Blocks for a gradient and its products.
     pub fn new(graph: &Graph, outputs: &[Id], rows: usize, machine: &Machine) -> Self {
+        Self::cut(graph, outputs, rows, machine, PRODUCTS_OVER_SHARED)
+    }
+
+    /// Blocks for a gradient alone.
+    pub fn for_gradient(graph: &Graph, outputs: &[Id], rows: usize, machine: &Machine) -> Self {
+        Self::cut(graph, outputs, rows, machine, GRADIENT_OVER_SHARED)
+    }
+
+    fn cut(graph: &Graph, outputs: &[Id], rows: usize, machine: &Machine, margin: usize) -> Self {
         let blocks =
             machine.profile.is_cpu().then(|| Self::follow_rows(graph, outputs, rows)).flatten();
-        blocks.and_then(|blocks| blocks.sized(graph, machine)).unwrap_or_else(|| Self {
+        blocks.and_then(|blocks| blocks.sized(graph, machine, margin)).unwrap_or_else(|| Self {
             ranges: Vec::new(),
             units: 1,
             flows: vec![None; graph.nodes.len()],
@@ -83,23 +97,27 @@ impl Blocks {
         (blocks.units > 1 && !outputs.iter().any(split)).then_some(blocks)
     }
 
-    fn sized(mut self, graph: &Graph, machine: &Machine) -> Option<Self> {
+    fn sized(mut self, graph: &Graph, machine: &Machine, margin: usize) -> Option<Self> {
         let threads = machine.threads();
         let size = |id: Id| raw::elements(&graph.nodes[id].shape);
-        let (mut largest, mut shared, mut total) = (0, 0, 0);
+        let (mut largest, mut shared, mut total, mut cached) = (0, 0, 0, 0);
         for (id, flow) in self.flows.iter().enumerate() {
             let Some(flow) = flow else { continue };
             let operands = graph.nodes[id].inputs.iter().copied().zip(flow.operands.clone());
             for (tensor, axis) in operands.chain([(id, flow.result)]) {
                 let most = if axis.is_some() { &mut largest } else { &mut shared };
                 *most = size(tensor).max(*most);
+                if axis.is_some() {
+                    let is_only_read = graph.nodes[tensor].stage == Stage::Data;
+                    cached = cached.max(size(tensor) / if is_only_read { OVER_CACHE } else { 1 });
+                }
             }
             total += size(id);
         }
-        let for_cache = largest.div_ceil(machine.profile.cache_elements).next_multiple_of(threads);
+        let for_cache = cached.div_ceil(machine.profile.cache_elements).next_multiple_of(threads);
         let shared = shared.max(1);
-        let affordable = (largest / (OVER_SHARED * shared))
-            .max((total / (ALL_OVER_SHARED * shared)).min(threads));
+        let affordable =
+            (largest / (OVER_SHARED * shared)).max((total / (margin * shared)).min(threads));
         let whole_rounds =
             if affordable > threads { affordable / threads * threads } else { affordable };
         let count = for_cache.min(whole_rounds).min(self.units);

@@ -1,9 +1,8 @@
 //! Matrix products that a back end would leave to a single worker, or refuse.
 
-use super::{Machine, even_parts, flex};
+use super::{Machine, even_parts, flex, map_shared};
 use crate::raw::{self, Raw};
 use burn::backend::{Dispatch as B, TensorMetadata, ops::FloatTensorOps};
-use rayon::prelude::*;
 use std::ops::Range;
 
 /// A GPU gives each output element of a matrix product one worker, so a product with few outputs
@@ -97,10 +96,9 @@ fn on_threads(left: &Raw, right: &Raw, [terms, columns]: [usize; 2], machine: &M
         |matrix: &Raw, axis, range: &Range<usize>| raw::narrow(matrix.clone(), axis, range.clone());
     if terms > columns {
         let product = |range| machine.product(part(left, 1, range), part(right, 0, range));
-        let products: Vec<Raw> = parts.par_iter().map(product).collect();
-        products.into_iter().reduce(B::float_add).expect("there are threads")
+        map_shared(&parts, product).reduce(B::float_add).expect("there are threads")
     } else {
         let product = |range| machine.product(left.clone(), part(right, 1, range));
-        raw::cat(parts.par_iter().map(product).collect(), 1)
+        raw::cat(map_shared(&parts, product).collect(), 1)
     }
 }

@@ -9,12 +9,14 @@ mod matmul;
 mod plan;
 mod sparse;
 mod stacked;
+mod threads;
 mod value;
 
 pub(crate) use blocks::Blocks;
 pub(crate) use execute::Machine;
 pub(crate) use plan::{Plan, Run, Table, Values};
 pub(crate) use sparse::Sparse;
+pub(crate) use threads::{map_shared, share_out};
 pub(crate) use value::Value;
 
 use std::ops::Range;

@@ -1,10 +1,9 @@
 //! The order in which one stage of a graph runs, and running it.
 
 use super::blocks::{Blocks, Placement};
-use super::{Machine, Value, fusion};
+use super::{Machine, Value, fusion, map_shared};
 use crate::graph::{Binary, Graph, Id, Op, Stage};
 use crate::raw;
-use rayon::prelude::*;
 use rustc_hash::FxHashMap as HashMap;
 
 pub(crate) type Table = HashMap<Id, Value>;
@@ -123,7 +122,8 @@ pub(crate) struct Run<'a> {
 impl Run<'_> {
     pub fn run(&self, plan: &Plan, inputs: Table) -> Values {
         let mut whole = inputs;
-        let mut split: Vec<_> = self.chosen.iter().map(|&block| (block, Table::default())).collect();
+        let mut split: Vec<_> =
+            self.chosen.iter().map(|&block| (block, Table::default())).collect();
         for pass in &plan.passes {
             for step in &pass.whole {
                 let value = self.step(step, &mut whole, None);
@@ -166,9 +166,8 @@ impl Run<'_> {
             sums
         };
         let per_lane = split.len().div_ceil(self.machine.threads());
-        let lanes: Vec<Table> = split.par_chunks_mut(per_lane).map(lane).collect();
         let mut sums = Table::default();
-        for (id, value) in lanes.into_iter().flatten() {
+        for (id, value) in map_shared(split.chunks_mut(per_lane), lane).flatten() {
             self.accumulate(&mut sums, id, value);
         }
 

@@ -3,7 +3,7 @@
 //! A column's tangent starts as a single one in a weight. After that layer it fills one unit or one
 //! channel, and it stays there through activations and poolings. Only the next layer spreads it.
 
-use super::{Machine, Value};
+use super::{Machine, Value, flex};
 use crate::graph::{Binary, Op, follow};
 use crate::raw::{self, Dims, Raw};
 use burn::backend::TensorMetadata;
@@ -142,6 +142,9 @@ impl Machine {
 
     /// A stack of the tensor's cross-sections at `picks`, each of length one along `axis`.
     fn pick(&self, tensor: Raw, axis: usize, picks: &[usize]) -> Raw {
+        if let Some(sections) = flex::sections(&tensor, axis, picks, self) {
+            return sections;
+        }
         let shape = raw::dims(&tensor);
         let indices: Vec<i32> = picks.iter().map(|&index| index as i32).collect();
         let indices = raw::from_data(TensorData::new(indices, [picks.len()]), &self.device);

@@ -159,7 +159,8 @@ impl<'a, 'data> Meter<'a, 'data> {
         let unit = if is_extreme { origin.gradient_norm.max(1e-37) } else { 1.0 };
         let scaled = |row: Tensor<2>| if is_extreme { row / unit } else { row };
         let [old, new] = [&origin.gradient, &gradient].map(|it| scaled(it.clone().unsqueeze()));
-        let factors = [(&step, &scaled(change.clone())), (&step, &old), (&step, &new), (&new, &new)];
+        let factors =
+            [(&step, &scaled(change.clone())), (&step, &old), (&step, &new), (&new, &new)];
         let dots = factors.map(|(left, right)| algebra::inner_products(left, right));
         let values = algebra::read(Tensor::cat([&dots[..], &[loss.unsqueeze()]].concat(), 1))?;
         if !values.iter().all(|value| value.is_finite()) {

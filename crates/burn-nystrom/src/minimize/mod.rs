@@ -203,8 +203,3 @@ impl<'a> Minimizer<'a> {
         Ok(Solution { model, outcome, loss, gradient_norm, steps, counts, matrix })
     }
 }
-
-pub(crate) fn knob(name: &str, default: f64) -> f64 { // KNOB
-    static ALL: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| std::env::var("K").unwrap_or_default().split_whitespace().map(|it| { let (a, b) = it.split_once('=').unwrap(); (a.to_owned(), b.parse().unwrap()) }).collect());
-    ALL.iter().find(|it| it.0 == name).map_or(default, |it| it.1)
-}

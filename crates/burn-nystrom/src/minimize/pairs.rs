@@ -75,7 +75,8 @@ impl Pairs {
         // Bordering: R gains the column Sy, so R⁻¹ gains −R⁻¹Sy and a unit row.
         let overlaps = algebra::inner_products(&change, &steps.clone().narrow(0, 0, len));
         let inverse = inverse.slice_fill([0..len, slot..slot + 1], 0.0);
-        let column = algebra::inner_products(&overlaps, &inverse.clone().slice([0..len, 0..len])).neg();
+        let column =
+            algebra::inner_products(&overlaps, &inverse.clone().slice([0..len, 0..len])).neg();
         let unit = algebra::row((0..capacity).map(|i| f64::from(i == slot)).collect(), &column);
         let inverse = inverse
             .slice_assign([0..len, slot..slot + 1], column.reshape([len, 1]))

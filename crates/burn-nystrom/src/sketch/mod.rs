@@ -95,8 +95,8 @@ impl Sketch {
     /// Multiplies the component of `vector` along each eigenvector by `factor(eigenvalue)`, and
     /// leaves the rest as it is.
     ///
-    /// The map is applied as its square root R(v) = v + Uᵀ((√factor − 1) ∗ Uv), twice. Applied at
-    /// once, factors near the machine epsilon would be lost in the subtraction.
+    /// With a small factor, the map is applied as its square root R(v) = v + Uᵀ((√factor − 1) ∗ Uv),
+    /// twice. Applied at once, factors near the machine epsilon would be lost in the subtraction.
     ///
     /// # Panics
     /// If a factor is negative.
@@ -113,6 +113,10 @@ impl Sketch {
         if rank == dim {
             let components = algebra::inner_products(&rows, basis) * algebra::row(factors, basis);
             return algebra::long_matmul(components, basis.clone());
+        }
+        if factors.iter().all(|factor| *factor >= crate::epsilon(basis.dtype()).sqrt()) {
+            let changes = algebra::row(factors.iter().map(|factor| factor - 1.0).collect(), basis);
+            return stretch(rows, Axis::Columns, basis, &changes);
         }
         let changes = algebra::row(root_changes(factors.into_iter()), basis);
         let root = |rows| stretch(rows, Axis::Columns, basis, &changes);

@@ -8,10 +8,9 @@ use super::tiles::{Tiles, add_tile};
 use super::walk::Walk;
 use crate::graph::Op;
 use crate::raw::{self, Dims, Raw};
-use crate::run::Machine;
+use crate::run::{Machine, share_out};
 use burn::backend::TensorMetadata;
 use burn::tensor::{DType, TensorData};
-use rayon::prelude::*;
 
 /// A longer formula is run at once: it keeps its tensors alive, and its tiles would leave the cache.
 const MOST_TERMS: usize = 16;
@@ -19,9 +18,9 @@ const MOST_TERMS: usize = 16;
 const WORTH_THREADS: usize = 1 << 18;
 
 #[derive(Clone)]
-#[allow(clippy::large_enum_variant, reason = "a box would cost an allocation for each operand")]
 pub(super) enum Term {
-    Tensor(Raw),
+    /// Boxed because it takes hundreds of bytes, and terms move from formula to formula.
+    Tensor(Box<Raw>),
     /// What the result's buffer holds before it is overwritten.
     Overwritten,
     /// An operation, and how many terms back each of its operands is.
@@ -45,7 +44,8 @@ impl Formula {
 
     /// The tensor's own values.
     pub fn of(tensor: Raw) -> Self {
-        Self { shape: raw::dims(&tensor), dtype: tensor.dtype(), terms: vec![Term::Tensor(tensor)] }
+        let (shape, dtype) = (raw::dims(&tensor), tensor.dtype());
+        Self { shape, dtype, terms: vec![Term::Tensor(tensor.into())] }
     }
 
     /// The same values in row-major order, copied only if they lie otherwise.
@@ -100,7 +100,7 @@ impl Formula {
         };
         let spent = self.terms.iter_mut().find(spent);
         let mut data = match spent.map(|term| std::mem::replace(term, Term::Overwritten)) {
-            Some(Term::Tensor(tensor)) => buffer::into_data(tensor),
+            Some(Term::Tensor(tensor)) => buffer::into_data(*tensor),
             _ => spare::take::<T>(&self.shape),
         };
         let fill = |start: usize, piece: &mut [T]| {
@@ -114,8 +114,8 @@ impl Formula {
         let values = values_mut(&mut data);
         if threads > 1 && values.len() >= WORTH_THREADS {
             let length = values.len().div_ceil(threads);
-            let pieces = values.par_chunks_mut(length).enumerate();
-            pieces.for_each(|(index, piece)| fill(index * length, piece));
+            let pieces = values.chunks_mut(length).enumerate();
+            share_out(pieces, |(index, piece)| fill(index * length, piece));
         } else {
             fill(0, values);
         }
@@ -146,7 +146,7 @@ impl Formula {
     fn recycle<T: Number>(self) {
         for term in self.terms {
             if let Term::Tensor(tensor) = term {
-                spare::recycle::<T>(tensor);
+                spare::recycle::<T>(*tensor);
             }
         }
     }

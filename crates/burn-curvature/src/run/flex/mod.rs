@@ -11,10 +11,10 @@ mod operations;
 mod patches;
 mod product;
 mod scatter;
+mod sections;
 mod spare;
 #[cfg(all(test, feature = "flex"))]
 mod tests;
-mod thin;
 mod tiles;
 mod walk;
 
@@ -23,6 +23,7 @@ pub(super) use operations::has_loop;
 pub(super) use patches::{convolve, convolves};
 pub(super) use product::{multiplies, product};
 pub(super) use scatter::{scatter, scatters};
+pub(super) use sections::sections;
 
 use macerator::{AutoArch, Simd, WithSimd};
 

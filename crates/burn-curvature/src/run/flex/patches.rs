@@ -9,12 +9,11 @@ use super::product::{WORTH_THREADS, multiplies, multiply};
 use super::{Formula, spare};
 use crate::graph::{ConvRole, Window};
 use crate::raw::{self, Raw};
-use crate::run::{Machine, even_parts};
+use crate::run::{Machine, even_parts, map_shared, share_out};
 use burn::backend::TensorMetadata;
 use burn::tensor::{DType, TensorData};
 use faer::reborrow::ReborrowMut;
 use faer::{Accum, MatMut, MatRef};
-use rayon::prelude::*;
 use std::ops::Range;
 
 /// Fewer positions than this make too narrow a matrix.
@@ -84,17 +83,16 @@ impl Images<'_> {
                 });
                 data
             };
-            let sums: Vec<_> = (0..lanes).into_par_iter().map(lane).collect();
             let add = |mut sum: TensorData, mut term: TensorData| {
                 super::tiles::add::<T>(values_mut(&mut sum), values_mut(&mut term));
                 sum
             };
-            sums.into_iter().reduce(add).expect("a batch has images")
+            map_shared(0..lanes, lane).reduce(add).expect("a batch has images")
         } else {
             let weight = MatRef::from_column_major_slice(other, taps, filters);
             let mut data = spare::take::<T>(self.output);
-            let parts = values_mut::<T>(&mut data).par_chunks_mut(per_lane * size);
-            parts.enumerate().for_each(|(lane, part)| {
+            let parts = values_mut::<T>(&mut data).chunks_mut(per_lane * size);
+            share_out(parts.enumerate(), |(lane, part)| {
                 self.each_strip(input, images(lane), |image, first, patches| {
                     let output = &mut part[image % per_lane * size..][..size];
                     let output = MatMut::from_column_major_slice_mut(output, positions, filters);

@@ -3,15 +3,15 @@
 use super::Formula;
 use super::buffer::{self, View, values_mut};
 use super::number::Number;
+use super::spare;
 use super::walk::Walk;
-use super::{spare, thin};
+use crate::graph::{Binary, Op};
 use crate::raw::{self, Dims, Raw};
-use crate::run::Machine;
+use crate::run::{Machine, share_out};
 use burn::backend::TensorMetadata;
 use burn::tensor::{DType, TensorData};
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
-use rayon::prelude::*;
 
 /// Work is shared out among threads from this many multiplications on,
 pub(super) const WORTH_THREADS: usize = 1 << 22;
@@ -25,6 +25,13 @@ pub(crate) fn multiplies(left: &Raw, right: &Raw) -> bool {
 
 /// The product of the last two axes. The others broadcast.
 pub(crate) fn product(left: Raw, right: Raw, machine: &Machine) -> Raw {
+    let (lefts, rights) = (View::new(&left).shape, View::new(&right).shape);
+    if rights.ends_with(&[1, 1]) || lefts.ends_with(&[1, 1]) {
+        // One side is single numbers, which scale the other.
+        let shape = lefts.iter().zip(rights).map(|(left, right)| *left.max(right)).collect();
+        let (dtype, factors) = (left.dtype(), [left, right].into_iter().map(Formula::of));
+        return Formula::new(&Op::Binary(Binary::Mul), factors, shape, dtype).evaluate(machine);
+    }
     let [left, right] = [left, right].map(|tensor| match Layout::of(&View::new(&tensor)) {
         Some(_) => tensor,
         None => Formula::of(tensor).evaluate(machine),
@@ -111,7 +118,7 @@ fn products<T: Number>(operands: [Raw; 2], threads: usize) -> TensorData {
         multiply(result, Accum::Replace, left, right, threads / count);
     };
     if threads > 1 && count > 1 && values.len() * terms >= WORTH_THREADS {
-        values.par_chunks_mut(size).enumerate().for_each(one);
+        share_out(values.chunks_mut(size).enumerate(), one);
     } else {
         values.chunks_mut(size).enumerate().for_each(one);
     }
@@ -119,32 +126,44 @@ fn products<T: Number>(operands: [Raw; 2], threads: usize) -> TensorData {
     data
 }
 
-/// Halves the result until each thread has a part.
+/// Gives each thread a part of the result.
 pub(super) fn multiply<T: Number>(
-    mut result: MatMut<T>,
+    result: MatMut<T>,
     accumulate: Accum,
     left: MatRef<T>,
     right: MatRef<T>,
     threads: usize,
 ) {
-    let (rows, columns) = result.shape();
-    if threads < 2
-        || rows * columns * left.ncols() < WORTH_THREADS
-        || rows.max(columns) < 2 * NARROWEST
-    {
-        if !(matches!(accumulate, Accum::Replace) && thin::multiply(result.as_mut(), left, right)) {
-            matmul(result, accumulate, left, right, T::one(), Par::Seq);
-        }
-        return;
+    let work = |(result, left, right)| matmul(result, accumulate, left, right, T::one(), Par::Seq);
+    if !is_worth_halving((result.as_ref(), left), threads) {
+        return work((result, left, right));
     }
+    let mut parts = Vec::new();
+    halve((result, left, right), threads, &mut parts);
+    share_out(parts, work);
+}
+
+/// A result and its two factors.
+type Part<'a, T> = (MatMut<'a, T>, MatRef<'a, T>, MatRef<'a, T>);
+
+fn is_worth_halving<T>((result, left): (MatRef<T>, MatRef<T>), threads: usize) -> bool {
+    let (rows, columns) = result.shape();
+    threads > 1
+        && rows * columns * left.ncols() >= WORTH_THREADS
+        && rows.max(columns) >= 2 * NARROWEST
+}
+
+fn halve<'a, T>((result, left, right): Part<'a, T>, threads: usize, parts: &mut Vec<Part<'a, T>>) {
+    if !is_worth_halving((result.as_ref(), left), threads) {
+        return parts.push((result, left, right));
+    }
+    let (rows, columns) = result.shape();
     let (results, lefts, rights) = if rows > columns {
         let half = (rows / 2).next_multiple_of(NARROWEST);
         (result.split_at_row_mut(half), left.split_at_row(half), (right, right))
     } else {
         (result.split_at_col_mut(columns / 2), (left, left), right.split_at_col(columns / 2))
     };
-    rayon::join(
-        || multiply(results.0, accumulate, lefts.0, rights.0, threads.div_ceil(2)),
-        || multiply(results.1, accumulate, lefts.1, rights.1, threads.div_ceil(2)),
-    );
+    halve((results.0, lefts.0, rights.0), threads.div_ceil(2), parts);
+    halve((results.1, lefts.1, rights.1), threads.div_ceil(2), parts);
 }

@@ -12,14 +12,15 @@ use burn::backend::TensorMetadata;
 
 const TILE_BYTES: usize = 1 << 12;
 /// The elements of the widest vector, and its alignment.
-pub(super) const LANES: usize = 16;
+const LANES: usize = 16;
 const VECTOR_BYTES: usize = 64;
 
 /// Where a term's tile comes from.
 enum Source<'a, T> {
     /// It lies in a tensor's buffer as it is.
     Contiguous(&'a [T]),
-    /// It is gathered, unless the last tile began at the same point of the walk's period.
+    /// It lies in the buffer as it is if it is within one row of the walk. Otherwise it is gathered,
+    /// unless the last one to be gathered began at the same point of the walk's period.
     Strided {
         view: View<'a>,
         is_mask: bool,
@@ -31,8 +32,23 @@ enum Source<'a, T> {
     Operation(&'a Op, [usize; MOST_OPERANDS]),
 }
 
+impl<'a, T: Number> Source<'a, T> {
+    /// The `count` values from `start` on, if they lie one after the other in a tensor's buffer.
+    fn lying(&self, start: usize, count: usize) -> Option<&'a [T]> {
+        match self {
+            Self::Contiguous(values) => Some(&values[start..][..count]),
+            Self::Strided { view, is_mask: false, walk, .. } => {
+                walk.run(start, count).map(|first| &view.buffer()[first..][..count])
+            }
+            _ => None,
+        }
+    }
+}
+
 pub(super) struct Tiles<'a, T> {
     sources: Vec<Source<'a, T>>,
+    /// Each term's current tile, if it lies in a tensor's buffer.
+    lying: Vec<Option<&'a [T]>>,
     /// The most elements of a tile.
     pub length: usize,
     /// Room for each term's tile.
@@ -65,6 +81,7 @@ impl<'a, T: Number> Tiles<'a, T> {
         let aligned = scratch.as_ptr().align_offset(VECTOR_BYTES).min(LANES);
         Self {
             sources: terms.iter().map(source).collect(),
+            lying: vec![None; terms.len()],
             length,
             scratch: &mut scratch[aligned..],
         }
@@ -79,10 +96,7 @@ impl<'a, T: Number> Tiles<'a, T> {
     pub fn read(&mut self, start: usize, count: usize) -> &[T] {
         self.run(start, count, None);
         let (last, room) = (self.sources.len() - 1, self.length.next_multiple_of(LANES));
-        match self.sources[last] {
-            Source::Contiguous(values) => &values[start..][..count],
-            _ => &self.scratch[last * room..][..count],
-        }
+        self.lying[last].unwrap_or(&self.scratch[last * room..][..count])
     }
 
     /// Computes each term's tile in its room, but the last one in `result` if that is given.
@@ -90,15 +104,19 @@ impl<'a, T: Number> Tiles<'a, T> {
         let (last, room) = (self.sources.len() - 1, self.length.next_multiple_of(LANES));
         for index in 0..=last {
             let (earlier, own) = self.scratch.split_at_mut(index * room);
-            let (sources, later) = self.sources.split_at_mut(index);
+            let source = &mut self.sources[index];
             let direct = if index == last { result.take() } else { None };
             let is_direct = direct.is_some();
             let tile = direct.unwrap_or(&mut own[..count]);
-            match &mut later[0] {
-                Source::Contiguous(values) if is_direct => {
-                    tile.copy_from_slice(&values[start..][..count]);
+            self.lying[index] = source.lying(start, count);
+            if let Some(values) = self.lying[index] {
+                if is_direct {
+                    tile.copy_from_slice(values);
                 }
-                Source::Contiguous(_) => {}
+                continue;
+            }
+            match source {
+                Source::Contiguous(_) => unreachable!("it always lies in its buffer"),
                 Source::Strided { view, is_mask, walk, period, phase } => {
                     if phase.replace(start % *period) != *phase || is_direct {
                         gather(view, *is_mask, walk, start, tile);
@@ -110,9 +128,9 @@ impl<'a, T: Number> Tiles<'a, T> {
                     }
                 }
                 Source::Operation(op, back) => {
-                    let operands = back.map(|back| match sources[index - back] {
-                        Source::Contiguous(values) => &values[start..][..count],
-                        _ => &earlier[(index - back) * room..][..count],
+                    let operands = back.map(|back| {
+                        let term = index - back;
+                        self.lying[term].unwrap_or(&earlier[term * room..][..count])
                     });
                     operations::run(op, operands, tile);
                 }
@@ -171,7 +189,7 @@ pub(super) fn add<T: Number>(sums: &mut [T], values: &[T]) {
 
 /// The order of the additions is fixed here, so it is the same for every width of vector.
 #[inline(always)]
-pub(super) fn total<T: Number>(values: &[T]) -> T {
+fn total<T: Number>(values: &[T]) -> T {
     let (vectors, rest) = values.as_chunks::<LANES>();
     let mut total = T::zero();
     if !vectors.is_empty() {

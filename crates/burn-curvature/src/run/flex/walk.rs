@@ -91,6 +91,14 @@ impl Walk {
         place as usize
     }
 
+    /// Where `count` elements from `start` on begin in the buffer, if they lie one after the other.
+    #[inline(always)]
+    pub fn run(&self, start: usize, count: usize) -> Option<usize> {
+        let Axis { length, stride } = self.axes[0];
+        (stride == 1 && count <= length && start % length + count <= length)
+            .then(|| self.place(start))
+    }
+
     /// Cuts `count` elements from `start` on into planes.
     #[inline(always)]
     pub fn planes(&self, start: usize, count: usize) -> Planes<'_> {
