@@ -2,21 +2,16 @@
 
     python benches/peers/curvature.py [--device cpu|cuda] [--ours FILE]
 
-FILE is that command's --json output; with it, the table ends with the ratio.
+FILE is that command's --json output; with it, each model's line ends with the ratio.
+A gradient and single products are timed too.
 """
 
-import argparse
-import json
-import statistics
-import time
-
 import torch
+from harness import COLUMNS, Time, keep_freed_memory, milliseconds, peer_command_line, report
 from torch import nn
 from torch.func import functional_call, grad, jvp, vmap
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
-
-COLUMNS = 64
 
 
 class MeanOverSteps(nn.Module):
@@ -44,7 +39,7 @@ def cases():
 
 
 def ways(model, inputs, targets, criterion):
-    """Each way as a function from 64 unit vectors, split by parameter, to their products."""
+    """The ways to each task, as functions of 64 unit vectors that are split by parameter."""
     names, weights = zip(*model.named_parameters())
 
     def loss(*values):
@@ -69,11 +64,19 @@ def ways(model, inputs, targets, criterion):
         first = gradients()
         return [torch.autograd.grad(first, weights, unit, retain_graph=True) for unit in zip(*units)]
 
-    chunks = (8, COLUMNS)
+    def product(first, units):
+        return torch.autograd.grad(first, weights, [unit[0] for unit in units], retain_graph=True)
+
+    chunks, kept = (8, COLUMNS), gradients()
     return {
-        "vmap(jvp(grad))": [forward_over_reverse(chunk) for chunk in chunks],
-        "batched double backward": [batched(chunk) for chunk in chunks],
-        "looped double backward": [looped],
+        "gradient_ms": {"backward": [lambda _: torch.autograd.grad(criterion(model(inputs), targets), weights)]},
+        "product_ms": {"double backward": [lambda units: product(gradients(), units)]},
+        "further_product_ms": {"double backward": [lambda units: product(kept, units)]},
+        "columns_ms": {
+            "vmap(jvp(grad))": [forward_over_reverse(chunk) for chunk in chunks],
+            "batched double backward": [batched(chunk) for chunk in chunks],
+            "looped double backward": [looped],
+        },
     }
 
 
@@ -85,39 +88,35 @@ def unit_vectors(model, device):
     return tuple(part.reshape(COLUMNS, *weight.shape).contiguous() for part, weight in parts)
 
 
-def milliseconds(way, units, arguments):
-    times = []
-    for _ in range(arguments.repeats + 1):
-        start = time.perf_counter()
-        way(units)
+def measure(case, arguments):
+    *tensors, criterion = case
+    model, inputs, targets = (item.to(arguments.device) for item in tensors)
+    units = unit_vectors(model, arguments.device)
+
+    def finish(variant):
+        variant(units)
         if arguments.device == "cuda":
             torch.cuda.synchronize()
-        times.append(1e3 * (time.perf_counter() - start))
-    return statistics.median(times[1:])
+
+    def best(variants):
+        return min(milliseconds(lambda: finish(variant), arguments.repeats) for variant in variants)
+
+    # The fused attention kernels have no second derivative.
+    with sdpa_kernel(SDPBackend.MATH):
+        tasks = ways(model, inputs, targets, criterion)
+        return {task: [Time(way, best(variants)) for way, variants in tasks[task].items()] for task in tasks}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = peer_command_line(__doc__)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--ours", type=argparse.FileType())
-    parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    ours = {case["name"]: case["columns_ms"] for case in json.load(arguments.ours)["cases"]} if arguments.ours else {}
 
+    keep_freed_memory()
     torch.manual_seed(0)
-    print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads, ms for {COLUMNS} columns")
-    for name, model, inputs, targets, criterion in cases():
-        model, inputs, targets = (item.to(arguments.device) for item in (model, inputs, targets))
-        units = unit_vectors(model, arguments.device)
-        # The fused attention kernels have no second derivative.
-        with sdpa_kernel(SDPBackend.MATH):
-            times = {
-                way: min(milliseconds(variant, units, arguments) for variant in variants)
-                for way, variants in ways(model, inputs, targets, criterion).items()
-            }
-        row = ", ".join(f"{way} {value:.0f}" for way, value in times.items())
-        ratio = f"; burn-curvature {ours[name]:.1f}, {min(times.values()) / ours[name]:.1f}x" if name in ours else ""
-        print(f"{name}: {row}{ratio}", flush=True)
+    by_name = {name: case for name, *case in cases()}
+    peer = f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads"
+    report(peer, lambda name: measure(by_name[name], arguments), arguments)
 
 
 if __name__ == "__main__":
