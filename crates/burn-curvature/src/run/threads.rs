@@ -61,3 +61,27 @@ pub(crate) fn map_shared<T: Send, U: Send>(
     share_out(&mut places, |(piece, result)| *result = piece.take().map(&work));
     places.into_iter().filter_map(|(_, result)| result)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nested_work_comes_back_whole_and_in_order() {
+        for threads in [1, 2, 7] {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            let row = |first| map_shared(0..5, |next| first * 5 + next).collect::<Vec<_>>();
+            for count in [0, 1, 3, 20] {
+                let all: Vec<_> = pool.install(|| map_shared(0..count, row).flatten().collect());
+                assert_eq!(all, Vec::from_iter(0..5 * count));
+            }
+        }
+    }
+
+    #[test]
+    fn a_panic_reaches_the_caller_and_leaves_it_free() {
+        let work = || share_out(0..256, |piece| assert!(piece % 2 == 0, "as the test expects"));
+        assert!(std::panic::catch_unwind(work).is_err());
+        assert!(!ALL_ARE_BUSY.get());
+    }
+}

@@ -133,6 +133,17 @@ fn large_batches_agree_whether_or_not_the_loss_mixes_rows() {
     check(weighted, false);
 }
 
+/// With weights this large beside the batch, the gradient runs in blocks and the products do not.
+#[test]
+fn a_wide_layer_on_centred_data_agrees() {
+    let device = device();
+    let model = seeded([(); 2].map(|()| LinearConfig::new(128, 128).init(&device)));
+    assert_agrees(&model, &random([257, 128], 1, &device), &|[first, second], x| {
+        let centred = x.clone() - x.mean_dim(0);
+        (second.forward(first.forward(centred.clone()).tanh()) - centred).square().mean()
+    });
+}
+
 #[test]
 fn large_batches_of_tokens_and_images_agree() {
     let device = device();

@@ -59,7 +59,8 @@ impl Pairs {
     /// Adds a pair, in place of the oldest if the ring is full.
     pub fn push(&mut self, Pair { step, change }: Pair) {
         let (capacity, [_, dim]) = (self.capacity, step.dims());
-        let zeros = |columns| Tensor::zeros([capacity, columns], (&step.device(), step.dtype()));
+        // On Flex, `zeros` writes to all its memory, and `full` leaves it untouched until it is used.
+        let zeros = |columns| Tensor::full([capacity, columns], 0, (&step.device(), step.dtype()));
         let Ring { steps, changes, inverse } = self.ring.take().unwrap_or_else(|| Ring {
             steps: zeros(dim),
             changes: zeros(dim),

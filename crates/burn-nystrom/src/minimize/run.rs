@@ -161,10 +161,17 @@ impl<'a, 'data> Run<'a, 'data> {
         let Some(sketch) = self.meter.sketch(place, plan, &self.sketch, seed)? else {
             return Ok(false);
         };
-        if sketch.rank()
-            < plan.config.rank.unwrap_or(usize::MAX).min(self.meter.counts.products - before)
-        {
+        let products = self.meter.counts.products - before;
+        if sketch.rank() < plan.config.rank.unwrap_or(usize::MAX).min(products) {
             self.schedule.suspect_units();
+        }
+        // A flat sketch is not worth the pairs that it would displace, if they have done without.
+        let is_needed = self.sketch.rank() > 0
+            || self.retrying
+            || self.config.direction != Direction::QuasiNewton
+            || self.schedule.goes_dense(self.steps);
+        if self.schedule.finds_flat(&sketch, products) && !is_needed {
+            return Ok(true);
         }
         self.sketch = sketch;
         self.damper.adapt(&self.sketch, &self.point, plan.share, &self.meter);

@@ -10,19 +10,25 @@ use burn_nystrom_device::Profile;
 use super::config::MinimizerConfig;
 use super::direction::Direction;
 use super::meter::{Meter, Plan};
-use crate::{Result, SketchConfig};
+use crate::{Result, Sketch, SketchConfig};
 
 /// The steps before the first sketch, the factor by which the intervals grow, and the longest one.
-const FIRST_INTERVAL: f64 = 8.0;
-const GROWTH: f64 = 1.3;
+const FIRST_INTERVAL: f64 = 6.0;
+const GROWTH: f64 = 1.6;
 const LONGEST_INTERVAL: f64 = 100.0;
-/// A sketch's time, as a share of the gradients of one interval.
-const TIME_SHARE: f64 = 0.4;
+/// Eigenvalues within this factor of each other are no trouble to the secant pairs. After a sketch of
+/// such, the interval grows by a further factor.
+const FLAT: f64 = 10.0;
+const GROWTH_IF_FLAT: f64 = 3.0;
+/// Fewer products than this say too little of the spectrum.
+const LEAST_PRODUCTS: usize = 4;
+/// The time to take a sketch and to apply it, as a share of the gradients of one interval.
+const TIME_SHARE: f64 = 0.5;
 /// A sketch's work, as a share of the budget that is left.
 const BUDGET_SHARE: f64 = 0.25;
 /// The rows that any sketch samples, and the further ones for each of its products.
 const LEAST_ROWS: f64 = 1000.0;
-const ROWS_PER_PRODUCT: f64 = 300.0;
+const ROWS_PER_PRODUCT: f64 = 600.0;
 /// Bounds on what is chosen automatically: products, and bytes for a sketch or for the pairs.
 const MOST_PRODUCTS: usize = 512;
 const MOST_BYTES: usize = 1 << 30;
@@ -89,6 +95,27 @@ impl Schedule {
         self.due = 0;
     }
 
+    /// Takes note of an automatic `sketch` of this many `products`, and tells whether it is too flat to
+    /// help. If so, the next one waits longer, and can be larger for it.
+    pub fn finds_flat(&mut self, sketch: &Sketch, products: usize) -> bool {
+        let (Some(basis), [largest, .., least]) = (sketch.basis(), sketch.eigenvalues()) else {
+            return false;
+        };
+        let is_partial = sketch.rank() == products && products < basis.dims()[1];
+        let is_flat = self.fixed.is_none() && self.grows && is_partial && *largest < FLAT * least;
+        if is_flat {
+            self.lengthen(GROWTH_IF_FLAT);
+        }
+        is_flat
+    }
+
+    fn lengthen(&mut self, factor: f64) {
+        if self.grows {
+            self.interval = (self.interval * factor).min(LONGEST_INTERVAL);
+        }
+        self.due = self.sketched.saturating_add(self.interval as usize);
+    }
+
     /// Whether a dense matrix takes over after this many `steps`.
     pub fn goes_dense(&self, steps: usize) -> bool {
         steps >= self.dense_from && steps == self.sketched
@@ -131,11 +158,8 @@ impl Schedule {
         }
         let plan =
             self.fixed.map(|config| Plan { config, share: 1.0 }).or_else(|| self.affordable(meter));
-        if self.grows {
-            self.interval = (self.interval * GROWTH).min(LONGEST_INTERVAL);
-        }
         self.sketched = steps;
-        self.due = steps.saturating_add(self.interval as usize);
+        self.lengthen(GROWTH);
         plan
     }
 
@@ -147,9 +171,10 @@ impl Schedule {
             let wanted = (LEAST_ROWS + ROWS_PER_PRODUCT * size as f64) / cost.rows as f64;
             (wanted.min(1.0) * cost.parts as f64).ceil() / cost.parts as f64
         };
-        // One eigenvalue would stand for the whole spectrum, and precondition nothing.
-        let size = (dim.min(2)..=self.largest).rev().find(|&size| {
-            sketch_seconds(&cost, &meter.profile, dim, size, share(size)) <= allowed
+        // Each step applies the sketch twice.
+        let uses = |size: usize| self.interval * (3 * size * dim) as f64 / meter.profile.elements;
+        let size = (dim.min(LEAST_PRODUCTS)..=self.largest).rev().find(|&size| {
+            sketch_seconds(&cost, &meter.profile, dim, size, share(size)) + uses(size) <= allowed
                 && meter.work(size, share(size)) <= BUDGET_SHARE * meter.remaining()
         })?;
         Some(Plan { config: SketchConfig::gaussian(size), share: share(size) })

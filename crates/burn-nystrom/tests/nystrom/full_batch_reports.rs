@@ -82,9 +82,28 @@ fn no_budget_is_passed_by_the_checks_of_a_stream_and_of_the_minimum() {
 fn a_small_budget_goes_mostly_to_gradients() {
     let problem = Logistic::new(100, 200);
     let (start, data) = (problem.start(DType::F32), problem.data(DType::F32));
-    let mut minimizer = MinimizerConfig::new().with_budget(Some(30.0)).init();
+    let mut minimizer = MinimizerConfig::new().with_budget(Some(45.0)).init();
     let counts = minimizer.minimize(start, &data, Logistic::loss).unwrap().counts;
-    assert!(counts.gradients >= 15 && counts.products > 0, "{counts:?}");
+    assert!(counts.gradients >= 22 && counts.products > 0, "{counts:?}");
+}
+
+#[test]
+fn a_sketch_is_used_only_if_its_eigenvalues_differ() {
+    let ranks = |largest: f64| {
+        let spectrum: Vec<_> = (0..200).map(|i| 1.0 + largest / f64::from(1 + i * i)).collect();
+        let matrix = tensor(&with_spectrum(&spectrum, 0), &device(), DType::F64);
+        let loss = |weights: &Vector, ()| {
+            let row = weights.val().unsqueeze();
+            (row.clone().matmul(matrix.clone()) * row).sum()
+        };
+        let (config, start) =
+            (MinimizerConfig::new().with_max_steps(9), vector(&[1.0; 200], DType::F64));
+        let (solution, ranks) = observed(&config, (start, &()), loss, |step| step.rank);
+        assert_eq!(solution.counts.sketches, 1);
+        ranks.into_iter().max().unwrap()
+    };
+    assert_eq!(ranks(5.0), 0);
+    assert!(ranks(1e4) > 0);
 }
 
 #[test]

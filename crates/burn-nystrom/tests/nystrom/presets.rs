@@ -121,6 +121,8 @@ fn the_same_seed_gives_the_same_bits_and_another_seed_others() {
     let problem = Logistic::new(3000, 60);
     let data = problem.data(DType::F32);
     for method in methods() {
+        // Left to itself, the default would do without a sketch here, and so without the seed.
+        let method = method.with_refresh_interval(Some(5));
         let run = |seed| {
             let mut minimizer = method.clone().with_seed(seed).with_max_steps(12).init();
             let solution = minimizer.minimize(problem.start(DType::F32), &data, Logistic::loss);

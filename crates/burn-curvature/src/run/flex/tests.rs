@@ -1,7 +1,7 @@
 //! The loops against Burn's own operations. Each test first checks that the loops are what runs.
 
 use super::buffer::View;
-use super::{convolves, multiplies, scatters};
+use super::{convolves, multiplies, scatters, sections};
 use crate::graph::{Binary, Builder, ConvRole, Op, Real, Source, Stage, Unary, Window};
 use crate::raw::{self, Raw};
 use crate::run::{Blocks, Machine, Plan, Value};
@@ -93,7 +93,7 @@ fn operations_are_within_a_few_ulps_of_burns() {
 fn formulas_and_their_sums_read_every_layout() {
     let (machine, dtype) = (machine(), DType::F32);
     let (times, minus) = (Op::Binary(Binary::Mul), Op::Binary(Binary::Sub));
-    for shape in [[3, 4, 5], [7, 41, 20], [2, 3, 1501], [130, 2, 9], [5, 233, 229]] {
+    for shape in [[3, 4, 5], [7, 41, 20], [2, 3, 1501], [130, 2, 9], [5, 233, 229], [3, 2, 2500]] {
         for x in layouts(shape) {
             let row = whole(&[1, 1, shape[2]]);
             let formula = || {
@@ -118,9 +118,15 @@ fn formulas_and_their_sums_read_every_layout() {
 
 #[test]
 fn products_read_every_layout() {
-    for [count, rows, terms, columns] in
-        [[2, 3, 4, 5], [3, 1, 40, 33], [3, 35, 42, 1], [2, 20, 1, 20], [1, 130, 190, 200]]
-    {
+    for [count, rows, terms, columns] in [
+        [2, 3, 4, 5],
+        [3, 1, 40, 33],
+        [3, 35, 42, 1],
+        [2, 20, 1, 20],
+        [3, 9, 1, 1],
+        [2, 1, 1, 9],
+        [1, 130, 190, 200],
+    ] {
         for left in layouts([count, rows, terms]) {
             let rights = layouts([count, terms, columns]).into_iter();
             for right in rights.chain([whole(&[1, terms, columns])]) {
@@ -182,6 +188,18 @@ fn a_stack_is_scattered_as_each_of_its_directions_is() {
         let operands =
             vec![Value::Plain(target.clone()), Value::Plain(indices.clone()), Value::Stack(stack)];
         assert_eq!(read(machine().apply(&op, operands, &[4, 6], dtype).into_stack()), want);
+    }
+}
+
+#[test]
+fn sections_are_those_that_burn_selects() {
+    let (shape, picks) = ([37, 5, 6], [4, 0, 4, 2]);
+    let values = raw::narrow(whole(&[38, 5, 6]), 0, 1..38);
+    for axis in 0..3 {
+        let got = sections(&values, axis, &picks, &machine()).expect("it is contiguous");
+        assert_eq!(raw::dims(&got), [vec![4], raw::resized(&shape, axis, 1)].concat());
+        let want = picks.map(|pick| read(raw::narrow(values.clone(), axis, pick..pick + 1)));
+        assert_eq!(read(got), want.concat());
     }
 }
 
