@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::ControlFlow;
 
 use burn::config::Config;
-use burn::tensor::DType;
+use burn::tensor::{DType, Tensor};
 use burn_curvature::Stream;
 use burn_nystrom::{MinimizerConfig, Outcome};
 
@@ -92,13 +92,13 @@ fn a_sketch_is_used_only_if_its_eigenvalues_differ() {
     let ranks = |largest: f64| {
         let spectrum: Vec<_> = (0..200).map(|i| 1.0 + largest / f64::from(1 + i * i)).collect();
         let matrix = tensor(&with_spectrum(&spectrum, 0), &device(), DType::F64);
-        let loss = |weights: &Vector, ()| {
+        let loss = |weights: &Vector, matrix: Tensor<2>| {
             let row = weights.val().unsqueeze();
-            (row.clone().matmul(matrix.clone()) * row).sum()
+            (row.clone().matmul(matrix) * row).sum()
         };
         let (config, start) =
             (MinimizerConfig::new().with_max_steps(9), vector(&[1.0; 200], DType::F64));
-        let (solution, ranks) = observed(&config, (start, &()), loss, |step| step.rank);
+        let (solution, ranks) = observed(&config, (start, &matrix), loss, |step| step.rank);
         assert_eq!(solution.counts.sketches, 1);
         ranks.into_iter().max().unwrap()
     };
