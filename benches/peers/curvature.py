@@ -6,6 +6,8 @@ FILE is that command's --json output; with it, each model's line ends with the r
 A gradient and single products are timed too.
 """
 
+from contextlib import nullcontext
+
 import torch
 from harness import COLUMNS, Time, keep_freed_memory, milliseconds, peer_command_line, report
 from torch import nn
@@ -103,8 +105,11 @@ def measure(case, arguments):
 
     # The fused attention kernels have no second derivative.
     with sdpa_kernel(SDPBackend.MATH):
-        tasks = ways(model, inputs, targets, criterion)
-        return {task: [Time(way, best(variants)) for way, variants in tasks[task].items()] for task in tasks}
+        tasks, times = ways(model, inputs, targets, criterion), {}
+    for task, task_ways in tasks.items():
+        with nullcontext() if task == "gradient_ms" else sdpa_kernel(SDPBackend.MATH):
+            times[task] = [Time(way, best(variants)) for way, variants in task_ways.items()]
+    return times
 
 
 def main():

@@ -2,7 +2,8 @@
 
     python benches/peers/scikit_learn.py FILE... --l2 1e-3,1e-5
 
-Each solver gets f32 and f64 data and, off the clock, the fewest iterations that reach the gap.
+Each solver gets f32 and f64 data, the better of one thread and all, and, off the clock, the fewest
+iterations that reach the gap.
 """
 
 import argparse
@@ -14,6 +15,9 @@ import numpy as np
 from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+from harness import keep_freed_memory
 
 SOLVERS = "newton-cholesky,lbfgs,newton-cg,liblinear,sag,saga"
 GAP = 1e-6
@@ -70,9 +74,13 @@ def race(features, labels, l2, solvers):
                 return objective(weights) <= target, seconds
 
             if iterations := fewest_iterations(attempt, best):
-                runs = [fit(data, labels, l2, solver, iterations)[1] for _ in range(5)]
-                best = min(best, statistics.median(runs))
-                yield solver, data.dtype, iterations, statistics.median(runs)
+                medians = []
+                for threads in (None, 1):
+                    with threadpool_limits(threads):
+                        runs = [fit(data, labels, l2, solver, iterations)[1] for _ in range(5)]
+                    medians.append(statistics.median(runs))
+                best = min(best, *medians)
+                yield solver, data.dtype, iterations, min(medians)
 
 
 def main():
@@ -81,6 +89,7 @@ def main():
     parser.add_argument("--l2", default="1e-3")
     parser.add_argument("--solver", default=SOLVERS)
     arguments = parser.parse_args()
+    keep_freed_memory()
     warnings.simplefilter("ignore")  # Every run is cut short on purpose.
 
     print("| file | λ | solver | dtype | iterations | ms to 1e-6 |\n|---|---|---|---|---|---|")

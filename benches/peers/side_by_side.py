@@ -65,23 +65,37 @@ def curvature(binary: str, arguments: argparse.Namespace, scratch: Path) -> Iter
     saved = scratch / "curvature.json"
     models = arguments.model
     options = "--model", ",".join(models), "--repeats", arguments.repeats, "--json", saved
-    run(binary, *options)
-    ours = read_ours(saved)
+
+    def our_run() -> dict[str, dict[str, float]]:
+        run(binary, *options)
+        return read_ours(saved)
+
+    # Ours takes seconds where the peers take minutes, so it runs before, between and after them.
+    runs = [our_run()]
     peer("curvature.py", *options)
     torch_name, torch = read_peer(saved)
+    runs.append(our_run())
     peer("curvature_jax.py", *options)
     jax_name, jax = read_peer(saved)
+    runs.append(our_run())
 
-    yield f"Milliseconds, each peer by its fastest way. {torch_name}; {jax_name}."
+    def ours(model: str, task: str) -> float:
+        return statistics.median(it[model][task] for it in runs)
+
+    yield (
+        f"Milliseconds, each peer by the fastest of the ways tried. {torch_name}; {jax_name}. "
+        "Our recording and JAX's compiling are off the clock."
+    )
     header = ["ours", "PyTorch", "JAX", "Better peer over ours"]
-    header += ["PyTorch's way", "JAX's way", "JAX's compiling"]
+    header += ["PyTorch's way", "JAX's way", "Our recording", "JAX's compiling"]
     for task, title in TASKS.items():
         lines = []
         for model in models:
-            our, peers = ours[model][task], (torch[model][task], jax[model][task])
+            our, peers = ours(model, task), (torch[model][task], jax[model][task])
             cells = [figure(our), *(figure(it.ms) for it in peers), times(fastest(peers).ms / our)]
             ways = (f"`{it.way}`" for it in peers)
-            lines.append([f"`{model}`", *cells, *ways, figure(peers[1].compile_ms)])
+            preparing = ours(model, "recording_ms"), peers[1].compile_ms
+            lines.append([f"`{model}`", *cells, *ways, *map(figure, preparing)])
         yield table([title.capitalize(), *header], lines)
 
 
@@ -177,7 +191,7 @@ def main() -> None:
     )
     parser.add_argument("--l2", type=penalties, default="1e-3,1e-5", help="the penalties")
     add_burgers_options(parser)
-    parser.add_argument("--seeds", type=count, default=1, help="how many, from --seed on")
+    parser.add_argument("--seeds", type=count, default=3, help="how many, from --seed on")
     arguments = parser.parse_args()
 
     if "logistic" in arguments.part and not (arguments.table or arguments.problem):

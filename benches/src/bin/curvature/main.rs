@@ -1,6 +1,6 @@
 //! Times a gradient, one Hessian-vector product and 64 sampled Hessian columns on four models.
 //!
-//! `benches/peers/curvature.py` times PyTorch on the same shapes.
+//! `benches/peers/side_by_side.py` times PyTorch and JAX beside it, on the same shapes.
 
 mod models;
 
@@ -40,7 +40,9 @@ struct Arguments {
 #[derive(Serialize)]
 struct Case {
     name: String,
-    /// These three start from the model and the batch, so they include the recording.
+    /// Recording and compiling the loss, which the other times leave out.
+    recording_ms: f64,
+    /// These three start from the weights.
     gradient_ms: f64,
     product_ms: f64,
     columns_ms: f64,
@@ -68,13 +70,14 @@ fn time<M: Module, const D: usize>(
     let mut generator = StdRng::seed_from_u64(0);
     Ok(Case {
         name: name.to_owned(),
-        gradient_ms: milliseconds(&mut || record()?.evaluate(&weights).map(drop))?,
+        recording_ms: milliseconds(&mut || record().map(drop))?,
+        gradient_ms: milliseconds(&mut || objective.evaluate(&weights).map(drop))?,
         product_ms: milliseconds(&mut || {
-            record()?.curvature(&weights)?.apply(vector.clone()).map(drop)
+            objective.curvature(&weights)?.apply(vector.clone()).map(drop)
         })?,
         columns_ms: milliseconds(&mut || {
             let columns = rand::seq::index::sample(&mut generator, dim, COLUMNS).into_vec();
-            record()?.curvature(&weights)?.columns(&columns).map(drop)
+            objective.curvature(&weights)?.columns(&columns).map(drop)
         })?,
         further_product_ms: {
             let hessian = objective.curvature(&weights)?;
@@ -96,6 +99,7 @@ fn main() -> Result<()> {
     let mut table = Table::new([
         "ms",
         "Burn's gradient",
+        "recording",
         "gradient",
         "product",
         "further product",
@@ -104,6 +108,7 @@ fn main() -> Result<()> {
     for case in &cases {
         let times = [
             case.burn_gradient_ms,
+            case.recording_ms,
             case.gradient_ms,
             case.product_ms,
             case.further_product_ms,

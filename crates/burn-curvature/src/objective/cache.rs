@@ -31,6 +31,7 @@ pub(super) struct Key {
     pub rows: usize,
     pub device: Device,
     pub profile: Profile,
+    pub threads: usize,
     pub fingerprint: Fingerprint,
 }
 

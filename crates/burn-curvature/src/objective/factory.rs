@@ -94,7 +94,9 @@ impl<'a, M: Module + 'a, B: Batch + 'a> Factory<'a, M, B> {
         if self.is_unchecked.take() && !traced.is_repeated_by(&fingerprint, &subject.record()?) {
             return Err(Error::LossChanges);
         }
-        let key = Key { fingerprint, rows, device: device.clone(), profile: Profile::of(device) };
+        let profile = Profile::of(device);
+        let key =
+            Key { fingerprint, rows, device: device.clone(), profile, threads: profile.lanes() };
         let program = self.cache.find_or_compile(key, || {
             Ok(Program::new(traced.lower(parameters)?, rows, Machine::new(device.clone())))
         })?;

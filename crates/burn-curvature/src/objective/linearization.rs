@@ -132,7 +132,7 @@ impl Linearization<'_> {
                 }
             }
         };
-        // Each lane takes the next chunk when it is free, so no more than `lanes` are alive at once.
+        // Each lane takes the next chunk when it is free, so it has only one alive at a time.
         let next = AtomicUsize::new(0);
         let lane =
             |_| std::iter::from_fn(|| chunks.get(next.fetch_add(1, Relaxed))).for_each(multiply);

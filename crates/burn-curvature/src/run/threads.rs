@@ -52,14 +52,17 @@ pub(crate) fn share_out<T: Send>(pieces: impl IntoIterator<Item = T>, work: impl
     });
 }
 
-/// The results of [`share_out`], in the order of the `pieces`.
+/// The results of [`share_out`], in the order of the `pieces`. Where this thread does all the work,
+/// each is computed only when it is asked for, so they need not all be held at once.
 pub(crate) fn map_shared<T: Send, U: Send>(
     pieces: impl IntoIterator<Item = T>,
     work: impl Fn(T) -> U + Sync,
 ) -> impl Iterator<Item = U> {
     let mut places: Vec<_> = pieces.into_iter().map(|piece| (Some(piece), None)).collect();
-    share_out(&mut places, |(piece, result)| *result = piece.take().map(&work));
-    places.into_iter().filter_map(|(_, result)| result)
+    if !ALL_ARE_BUSY.get() {
+        share_out(&mut places, |(piece, result)| *result = piece.take().map(&work));
+    }
+    places.into_iter().filter_map(move |(piece, result)| result.or_else(|| piece.map(&work)))
 }
 
 #[cfg(test)]

@@ -94,6 +94,11 @@ impl<'a, 'data> Meter<'a, 'data> {
         crate::epsilon(self.objective.parameters().dtype())
     }
 
+    /// The least normal number.
+    fn least(&self) -> f64 {
+        self.objective.parameters().dtype().finfo().map_or(0.0, |it| it.min_positive)
+    }
+
     /// The model's own weights.
     pub fn origin(&mut self) -> Result<Point> {
         let point = self.point(self.objective.weights())?;
@@ -107,8 +112,7 @@ impl<'a, 'data> Meter<'a, 'data> {
             return Ok(None);
         }
         let epsilon = self.epsilon();
-        let least = self.objective.parameters().dtype().finfo().map_or(0.0, |it| it.min_positive);
-        let mut noise = resolution(point.loss, epsilon).max(least / epsilon.sqrt());
+        let mut noise = resolution(point.loss, epsilon).max(self.least() / epsilon.sqrt());
         let weights = &point.weights;
         for draws in
             gaussian([2, weights.dims()[0]], 1.0, (&weights.device(), weights.dtype()), seed)
@@ -149,14 +153,15 @@ impl<'a, 'data> Meter<'a, 'data> {
         direction: &Tensor<1>,
         length: f64,
     ) -> Result<Option<Trial>> {
-        let weights = direction.clone().mul_scalar(length) + origin.weights.clone();
+        let shift = if length == 1.0 { direction.clone() } else { direction.clone() * length };
+        let weights = shift + origin.weights.clone();
         let (loss, gradient) = self.evaluate(&weights)?;
         // The step as it came out after rounding, which matters close to a minimum.
         let step = (weights.clone() - origin.weights.clone()).unsqueeze();
         let change = (gradient.clone() - origin.gradient.clone()).unsqueeze();
         // The squares of a gradient in extreme units would overflow or vanish.
         let is_extreme = origin.gradient_norm > 0.0 && !(1e-9..1e9).contains(&origin.gradient_norm);
-        let unit = if is_extreme { origin.gradient_norm.max(1e-37) } else { 1.0 };
+        let unit = if is_extreme { origin.gradient_norm.max(10.0 * self.least()) } else { 1.0 };
         let scaled = |row: Tensor<2>| if is_extreme { row / unit } else { row };
         let [old, new] = [&origin.gradient, &gradient].map(|it| scaled(it.clone().unsqueeze()));
         let factors =

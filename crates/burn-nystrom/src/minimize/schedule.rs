@@ -171,7 +171,7 @@ impl Schedule {
             let wanted = (LEAST_ROWS + ROWS_PER_PRODUCT * size as f64) / cost.rows as f64;
             (wanted.min(1.0) * cost.parts as f64).ceil() / cost.parts as f64
         };
-        // Each step applies the sketch twice.
+        // Each step reads the basis four times, which takes about as long as three passes.
         let uses = |size: usize| self.interval * (3 * size * dim) as f64 / meter.profile.elements;
         let size = (dim.min(LEAST_PRODUCTS)..=self.largest).rev().find(|&size| {
             sketch_seconds(&cost, &meter.profile, dim, size, share(size)) + uses(size) <= allowed

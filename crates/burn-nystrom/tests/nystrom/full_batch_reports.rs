@@ -79,6 +79,15 @@ fn no_budget_is_passed_by_the_checks_of_a_stream_and_of_the_minimum() {
 }
 
 #[test]
+fn a_gradient_whose_square_vanishes_is_reported_truly() {
+    let loss = |weights: &Vector, ()| rosenbrock(weights, ()) * 1e-200;
+    let (config, start) =
+        (MinimizerConfig::new().with_max_steps(3), vector(&[-1.2, 1.0], DType::F64));
+    let norms = observed(&config, (start, &()), loss, |step| step.gradient_norm * 1e200).1;
+    assert!(norms.len() == 3 && norms.iter().all(|norm| (0.1..1e3).contains(norm)), "{norms:?}");
+}
+
+#[test]
 fn a_small_budget_goes_mostly_to_gradients() {
     let problem = Logistic::new(100, 200);
     let (start, data) = (problem.start(DType::F32), problem.data(DType::F32));

@@ -115,32 +115,36 @@ impl Images<'_> {
     ) {
         let (taps, height, width) =
             (raw::elements(&self.kernel[1..]), self.output[2], self.output[3]);
-        let most_rows =
-            (STRIP_ELEMENTS / taps).max(2 * FEWEST_POSITIONS).div_ceil(width).min(height);
+        let most = (STRIP_ELEMENTS / taps).max(2 * FEWEST_POSITIONS);
+        // A strip is whole rows, or a part of one that is too long, as that of a signal is.
+        let (most_rows, parts) = (most.div_ceil(width).min(height), (width / most).max(1));
         let (area, per_channel) = (raw::elements(&self.input[2..]), taps / self.input[1]);
-        let mut data = spare::take::<T>(&[taps * most_rows * width]);
-        for image in images {
-            for rows in even_parts(0..height, height.div_ceil(most_rows)) {
-                let positions = rows.len() * width;
-                let patches = &mut values_mut(&mut data)[..taps * positions];
-                for tap in 0..per_channel {
-                    let reach = self.reach([tap / self.kernel[3], tap % self.kernel[3]], &rows);
-                    for channel in 0..self.input[1] {
-                        let plane = &input[(image * self.input[1] + channel) * area..][..area];
-                        let seen = &mut patches[(channel * per_channel + tap) * positions..];
-                        self.copy(plane, &reach, &mut seen[..positions]);
-                    }
+        let mut data = spare::take::<T>(&[taps * most_rows * width.div_ceil(parts)]);
+        let strips = || {
+            let rows = even_parts(0..height, height.div_ceil(most_rows));
+            rows.flat_map(|rows| even_parts(0..width, parts).map(move |part| [rows.clone(), part]))
+        };
+        for (image, strip) in images.flat_map(|image| strips().map(move |strip| (image, strip))) {
+            let positions = strip[0].len() * strip[1].len();
+            let patches = &mut values_mut(&mut data)[..taps * positions];
+            for tap in 0..per_channel {
+                let reach = self.reach([tap / self.kernel[3], tap % self.kernel[3]], &strip);
+                for channel in 0..self.input[1] {
+                    let plane = &input[(image * self.input[1] + channel) * area..][..area];
+                    let seen = &mut patches[(channel * per_channel + tap) * positions..];
+                    self.copy(plane, &reach, strip[1].len(), &mut seen[..positions]);
                 }
-                let patches = MatRef::from_column_major_slice(patches, positions, taps);
-                work(image, rows.start * width, patches);
             }
+            let patches = MatRef::from_column_major_slice(patches, positions, taps);
+            work(image, strip[0].start * width + strip[1].start, patches);
         }
         spare::keep(data);
     }
 
-    /// Where a tap meets the image and not the padding, within these rows of the output.
-    fn reach(&self, tap: [usize; 2], rows: &Range<usize>) -> [Reach; 2] {
-        [(0, rows.clone()), (1, 0..self.output[3])].map(|(axis, within)| {
+    /// Where a tap meets the image and not the padding, within a `strip` of the output.
+    fn reach(&self, tap: [usize; 2], strip: &[Range<usize>; 2]) -> [Reach; 2] {
+        [0, 1].map(|axis| {
+            let within = &strip[axis];
             let (stride, padding) = (self.window.stride[axis], self.window.padding[axis].0);
             let shift = tap[axis] * self.window.dilation[axis];
             let reaching = |padded: usize| {
@@ -152,9 +156,15 @@ impl Images<'_> {
         })
     }
 
-    /// Fills `seen` with what one tap sees of one channel.
-    fn copy<T: Number>(&self, plane: &[T], [rows, columns]: &[Reach; 2], seen: &mut [T]) {
-        let (width, input_width) = (self.output[3], self.input[3]);
+    /// Fills `seen` with what one tap sees of one channel, in a strip of this `width`.
+    fn copy<T: Number>(
+        &self,
+        plane: &[T],
+        [rows, columns]: &[Reach; 2],
+        width: usize,
+        seen: &mut [T],
+    ) {
+        let input_width = self.input[3];
         if rows.positions.is_empty() || columns.positions.is_empty() {
             return seen.fill(T::zero());
         }
