@@ -1,11 +1,10 @@
 //! Top eigenpairs, trace and diagonal of any [`Operator`], from its products.
 
-use crate::algebra::{
-    combine, eigen, gram, inner_products, largest, long_matmul, row, symmetric, unit, whitening,
-};
-use crate::{Error, Operator};
+use crate::algebra::{Bundle, eigen, gram, largest, row, symmetric, unit, whitening};
+use crate::{Error, Operator, raw};
 use burn::config::Config;
 use burn::tensor::{DType, Tensor, TensorData};
+use burn_nystrom_device::Profile;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
@@ -60,30 +59,39 @@ impl SpectrumConfig {
     pub fn eigenpairs(&self, operator: &impl Operator, count: usize) -> crate::Result<Eigenpairs> {
         Error::check_range("the number of eigenpairs", count, 1..operator.dim() + 1)?;
         let mut generator = ChaCha8Rng::seed_from_u64(self.seed);
-        let start = random(operator, count, || generator.sample(StandardNormal));
+        let (dim, options) = (operator.dim(), (&operator.device(), operator.dtype()));
         // Unit rows of a random square matrix can be nearly dependent; all of the space is simpler.
-        let mut basis = if 2 * count > operator.dim() {
-            Tensor::<2>::eye(operator.dim(), &operator.device()).cast(operator.dtype())
+        let mut basis = if 2 * count > dim {
+            Bundle::build([dim, dim], options, |rows| {
+                let ones: Vec<_> = rows.collect();
+                Tensor::from_dispatch(raw::one_hot(&ones, dim, options.1, options.0))
+            })
         } else {
+            let start = Bundle::build([count, dim], options, |rows| {
+                random(operator, rows.len(), || generator.sample(StandardNormal))
+            });
             orthonormal(start, None)?.ok_or(Error::NotFinite)?
         };
-        let images = multiply(operator, &basis)?;
+        let images_of = |rows: &Bundle| rows.clone().try_map(|rows| multiply(operator, &rows));
+        let images = images_of(&basis)?;
         // All work is in this unit, so that no square overflows or vanishes.
-        let unit = unit(largest(&images)?);
-        let mut images = images / unit;
+        let unit = unit(largest_of(&images)?);
+        let mut images = images.map(|rows| rows / unit);
         let mut used = basis.dims()[0];
         loop {
-            let projected = inner_products(&basis, &images);
+            let projected = basis.inner_products(&images).into_tensor();
             let (values, rotation) = eigen(&symmetric(projected.clone())?)?;
             if largest(&(projected.clone() - projected.transpose()))? > ASYMMETRY * values[0].abs()
             {
                 return Err(Error::NotSymmetric);
             }
-            let top = |rows: usize, of: &Tensor<2>| combine(rotation.subrows(0, rows), of.clone());
+            let top = |rows: usize, of: &Bundle| of.clone().combine(rotation.subrows(0, rows));
             let (vectors, values) = (top(count, &basis), values[..count].to_vec());
-            let scaled = vectors.clone() * row(values.clone(), &basis).reshape([count, 1]);
-            let residuals = top(count, &images) - scaled;
-            let worst: f64 = residuals.clone().square().sum_dim(1).max().sqrt().into_scalar();
+            let residuals = top(count, &images).map_rows(|rows, images| {
+                let values = row(values[rows.clone()].into(), &images).transpose();
+                images - vectors.narrow(rows).into_tensor() * values
+            });
+            let worst = largest_of(&residuals.clone().map(|rows| rows.square().sum_dim(1)))?.sqrt();
             let converged = worst <= self.tolerance * values[0].abs();
 
             if basis.dims()[0] > 5 * count + 16 {
@@ -93,11 +101,11 @@ impl SpectrumConfig {
             let next = if searching { orthonormal(residuals, Some(&basis))? } else { None };
             let Some(next) = next else {
                 let values = values.into_iter().map(|value| value * unit).collect();
-                return Ok(Eigenpairs { values, vectors, converged });
+                return Ok(Eigenpairs { values, vectors: vectors.into_tensor(), converged });
             };
             used += next.dims()[0];
-            images = Tensor::cat(vec![images, multiply(operator, &next)? / unit], 0);
-            basis = Tensor::cat(vec![basis, next], 0);
+            images = images.append(images_of(&next)?.map(|rows| rows / unit));
+            basis = basis.append(next);
         }
     }
 
@@ -122,7 +130,9 @@ impl SpectrumConfig {
         Error::check_range("the number of products", self.products, 2..usize::MAX)?;
         Error::check_range("the operator's dimension", operator.dim(), 1..usize::MAX)?;
         let mut generator = ChaCha8Rng::seed_from_u64(self.seed);
-        let block = (PROBE_ELEMENTS / operator.dim()).max(1);
+        let fitting =
+            Profile::of(&operator.device()).rows_in_buffer(operator.dim(), operator.dtype());
+        let block = (PROBE_ELEMENTS / operator.dim()).clamp(1, fitting);
         // Moments are taken about the first sample, so that the variance does not cancel, and in
         // units of the largest so far, so that no square overflows or vanishes.
         let mut moments: Option<[Tensor<2>; 4]> = None;
@@ -154,6 +164,10 @@ impl SpectrumConfig {
     }
 }
 
+fn largest_of(rows: &Bundle) -> crate::Result<f64> {
+    rows.pieces().iter().try_fold(0.0, |most, piece| Ok(largest(piece)?.max(most)))
+}
+
 fn multiply(operator: &impl Operator, vectors: &Tensor<2>) -> crate::Result<Tensor<2>> {
     let products = operator.apply(vectors.clone())?;
     Error::check_shape(vectors.dims(), products.dims()).map(|()| products)
@@ -166,20 +180,20 @@ fn random(operator: &impl Operator, rows: usize, draw: impl FnMut() -> f32) -> T
 }
 
 /// Orthonormal rows for what `rows` add to `basis`, or `None` if they add nothing.
-fn orthonormal(mut rows: Tensor<2>, basis: Option<&Tensor<2>>) -> crate::Result<Option<Tensor<2>>> {
+fn orthonormal(mut rows: Bundle, basis: Option<&Bundle>) -> crate::Result<Option<Bundle>> {
     let negligible = if rows.dtype() == DType::F64 { 1e-10 } else { 1e-4 };
-    rows = rows.clone() / rows.square().sum_dim(1).sqrt().clamp_min(f32::MIN_POSITIVE);
+    rows = rows.map(|it| it.clone() / it.square().sum_dim(1).sqrt().clamp_min(f32::MIN_POSITIVE));
     // The second round removes what rounding left in the first.
     for _ in 0..2 {
         if let Some(basis) = basis {
-            rows = rows.clone() - long_matmul(inner_products(&rows, basis), basis.clone());
+            rows = rows.map(|rows| rows.clone() - basis.weighted(&basis.components(&rows)));
         }
         let (mut squares, rotation) = eigen(&gram(&rows)?)?;
         squares.truncate(squares.iter().take_while(|&&square| square > negligible).count());
         if squares.is_empty() {
             return Ok(None);
         }
-        rows = combine(whitening(&squares, &rotation).as_ref(), rows);
+        rows = rows.combine(whitening(&squares, &rotation).as_ref());
     }
     Ok(Some(rows))
 }

@@ -52,6 +52,18 @@ pub enum Error {
         room: usize,
     },
 
+    /// The trained weights together pass the largest buffer that the device is known to have.
+    #[error(
+        "measuring the curvature needs all trained weights in one buffer of {needed} bytes, and the \
+         device is only known to allow {limit}; if it allows more, set `with_require_curvature(true)`"
+    )]
+    NoBuffer {
+        /// The bytes of the trained weights.
+        needed: usize,
+        /// The device profile's largest buffer.
+        limit: usize,
+    },
+
     /// The program aborts on a panic, and was not told to take the risk of recording its loss.
     #[error(
         "under `panic = \"abort\"` a loss that cannot be recorded would end the program; if yours can, \

@@ -20,6 +20,12 @@ impl Machine {
     pub fn matmul(&self, left: Raw, right: Raw) -> Raw {
         match (raw::dims(&left).as_slice(), raw::dims(&right).as_slice()) {
             ([.., 1], _) if !self.multiplies_on_flex(&left, &right) => B::float_mul(left, right),
+            (&[1, terms], &[_, columns]) if !self.profile.is_cpu() && terms * columns > 0 => {
+                row_times(left, right)
+            }
+            (&[rows, terms], &[_, 1]) if !self.profile.is_cpu() && rows * terms > 0 => {
+                raw::transpose(row_times(raw::transpose(right), raw::transpose(left)))
+            }
             (&[rows, terms], &[_, columns])
                 if !self.profile.is_cpu()
                     && terms > LONG_SUM
@@ -65,6 +71,33 @@ impl Machine {
     /// Whether the product goes to faer, on Flex's own buffers.
     pub(super) fn multiplies_on_flex(&self, left: &Raw, right: &Raw) -> bool {
         self.profile.is_cpu() && flex::multiplies(left, right)
+    }
+}
+
+/// One `row` times a `matrix`, by elements. A GPU's product would pad the row to a whole tile, and
+/// under TF32 take three times as long again.
+fn row_times(row: Raw, matrix: Raw) -> Raw {
+    let [terms, columns] = matrix.shape().dims();
+    // The long side is the one that lies along memory: flat vectors are rows.
+    if terms <= columns.min(LONG_SUM) {
+        return B::float_sum_dim(B::float_mul(matrix, raw::transpose(row)), 0);
+    }
+    raw::transpose(row_sums(B::float_mul(raw::transpose(matrix), row)))
+}
+
+/// The sum of each row, where a long one is added up from pieces.
+fn row_sums(matrix: Raw) -> Raw {
+    let [rows, terms] = matrix.shape().dims();
+    if terms <= LONG_SUM {
+        return B::float_sum_dim(matrix, 1);
+    }
+    let (pieces, cut) = (terms / SUM_PIECE, terms - terms % SUM_PIECE);
+    let whole = raw::reshape(raw::narrow(matrix.clone(), 1, 0..cut), &[rows, pieces, SUM_PIECE]);
+    let sums = row_sums(raw::reshape(B::float_sum_dim(whole, 2), &[rows, pieces]));
+    if cut == terms {
+        sums
+    } else {
+        B::float_add(sums, row_sums(raw::narrow(matrix, 1, cut..terms)))
     }
 }
 

@@ -6,6 +6,8 @@ use burn::module::{Module, Param};
 use burn::tensor::activation::{log_sigmoid, relu};
 use burn::tensor::{DType, Tensor};
 use burn_curvature::{Batch, Error, Method, Objective, ObjectiveConfig, Operator};
+use burn_nystrom_device::Profile;
+use std::cell::Cell;
 
 type Weights = Param<Tensor<1>>;
 
@@ -64,6 +66,37 @@ fn kinks_at_every_step_are_refused() {
     let objective = differences().init(&weights([0.0; 3], DType::F32), &places, loss).unwrap();
     let product = objective.curvature(&objective.weights()).unwrap().columns(&[0]);
     assert_eq!(product.unwrap_err(), Error::NotSmooth);
+}
+
+#[test]
+fn under_tf32_the_step_widens_until_rounding_is_small_beside_it() {
+    let (model, x) = (cast(Mlp::new(&device()), DType::F32), random([200, 4], 4, &device()));
+    let x = x.cast(DType::F32);
+    let loss = |model: &Mlp, x: Tensor<2>| {
+        let profile = Profile::of(&x.device());
+        let hidden = profile.native_matmul(x, model.hidden.weight.val()).tanh();
+        profile.native_matmul(hidden, model.output.weight.val()).square().mean()
+    };
+    let exact = dense(&Objective::new(&model, &x, loss).unwrap());
+    let found = Profile::CUDA.simulate(|| dense(&differences().init(&model, &x, loss).unwrap()));
+    assert_close(found, exact, 3e-2);
+}
+
+#[test]
+fn on_a_gpu_a_loss_may_differ_by_the_order_of_its_sums_and_no_more() {
+    let outcome = |profile: Profile, offset: f64, scale: f64, shift: f64| {
+        let calls = Cell::new(0.0);
+        let loss = |w: &Weights, ()| {
+            calls.set(calls.get() + 1.0);
+            w.val().square().sum() * (1.0 + scale * calls.get()) - offset + shift * calls.get()
+        };
+        let weights = weights([1.0, 0.0, 0.0], DType::F32);
+        profile.simulate(|| differences().init(&weights, &(), loss).err())
+    };
+    assert_eq!(outcome(Profile::GPU, 0.0, 0.0, 1e-6), None);
+    assert_eq!(outcome(Profile::GPU, 1.0, 0.0, 1e-6), None, "the terms cancel");
+    assert_eq!(outcome(Profile::GPU, 0.0, 1e-4, 0.0), Some(Error::RandomLoss));
+    assert_eq!(outcome(Profile::CPU, 0.0, 0.0, 1e-6), Some(Error::RandomLoss));
 }
 
 #[test]

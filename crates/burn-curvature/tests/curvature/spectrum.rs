@@ -4,6 +4,7 @@ use crate::models::{Mlp, labelled};
 use crate::oracle::{assert_close, cast, dense, device, host, random, relative_error};
 use burn::tensor::{DType, Tensor};
 use burn_curvature::{Error, Objective, Operator, SpectrumConfig};
+use burn_nystrom_device::Profile;
 
 fn check_eigenpairs(operator: &impl Operator, matrix: Tensor<2>, count: usize) {
     let (dim, entries) = (operator.dim(), host(matrix.clone()));
@@ -39,6 +40,23 @@ fn eigenpairs_of_an_indefinite_hessian() {
             );
         }
     }
+}
+
+#[test]
+fn a_gpu_with_small_buffers_and_tf32_finds_the_same() {
+    let (model, batch) = (Mlp::new(&device()), labelled([9, 4], &device()));
+    let matrix = dense(&Objective::new(&model, &batch, Mlp::loss).unwrap());
+    let (model, batch) = (cast(model, DType::F32), (batch.0.cast(DType::F32), batch.1));
+    let trace = || {
+        let objective = Objective::new(&model, &batch, Mlp::loss).unwrap();
+        let curvature = objective.curvature(&objective.weights()).unwrap();
+        for count in [1, 6, 43] {
+            check_eigenpairs(&curvature, matrix.clone(), count);
+        }
+        SpectrumConfig::new().trace(&curvature).unwrap().value
+    };
+    let found = Profile::CUDA.with_largest_buffer(1000).simulate(trace);
+    assert!(relative_error(&[found], &[trace()]) < 1e-4);
 }
 
 #[test]

@@ -43,15 +43,18 @@ impl Damped {
     pub fn propose<B: Resident>(
         &mut self,
         context: Context,
-        Evidence { parts, rate, products, .. }: Evidence<B>,
+        Evidence { parts, rate, products, unread }: Evidence<B>,
     ) -> Result<Proposal<B>> {
-        let (mut rate_factor, mut growth) = (1.0, 1.0);
-        if let Some(distance) = &mut self.distance {
-            let gradients = parts.iter().map(|part| Some(part.as_ref()?.gradient.clone()));
-            rate_factor = distance.estimate;
-            distance.observe(context, context.join(gradients), rate)?;
-            growth = distance.estimate / rate_factor;
-        }
+        let estimate = |rule: &Self| rule.distance.as_ref().map_or(1.0, |it| it.estimate);
+        let rate_factor = estimate(self);
+        let figures = match &mut self.distance {
+            Some(distance) => {
+                let gradients = parts.iter().map(|part| Some(part.as_ref()?.gradient.clone()));
+                distance.observe(context, context.join(gradients), rate, unread)?
+            }
+            None => unread.read([])?.0,
+        };
+        let growth = estimate(self) / rate_factor;
         let rate = rate * rate_factor;
 
         let layer = context.layer.clone().with_beta_1(self.damper.momentum(context.config.beta_1));
@@ -64,7 +67,7 @@ impl Damped {
             parts.into_iter().enumerate().map(advance).unzip();
 
         if let Some(products) = products {
-            let precondition = |rows: &_| precondition(context, &moving, rows);
+            let precondition = |rows| precondition(context, &moving, rows);
             self.damper.refresh(context, products, rate, precondition)?;
         }
         if self.damper.is_busy(context)
@@ -89,7 +92,7 @@ impl Damped {
                 Some(B::close(if growth > 1.0 { state.rescale(growth.recip()) } else { state }));
         }
         let (rank, top_eigenvalue) = self.damper.summary();
-        Ok(Proposal { steps, rate_factor, damping: damping(rate), rank, top_eigenvalue })
+        Ok(Proposal { steps, figures, rate_factor, damping: damping(rate), rank, top_eigenvalue })
     }
 
     /// Refuses a state that does not fit the parameters.
@@ -149,7 +152,7 @@ fn advance<B: Resident>(
 fn precondition<B: Block>(
     context: Context,
     moving: &[Option<Moving<B>>],
-    rows: &Tensor<2>,
+    rows: Tensor<2>,
 ) -> Tensor<2> {
     let image = |row: Tensor<2>| {
         context.join(moving.iter().enumerate().map(|(position, moving)| {
@@ -158,5 +161,5 @@ fn precondition<B: Block>(
             Some(rule.precondition(block, stride, state))
         }))
     };
-    Tensor::cat(rows.clone().iter_dim(0).map(image).collect(), 0)
+    Tensor::cat(rows.iter_dim(0).map(image).collect(), 0)
 }

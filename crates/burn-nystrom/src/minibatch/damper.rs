@@ -101,7 +101,7 @@ impl Damper {
             let start = self.blocks.as_ref().map(|[_, images]| images).or(self.lead.as_ref());
             let start = start.map(|rows| {
                 let rows = rows.get(inventory);
-                rows.clone() / (rows.square().sum_dim(1).sqrt() + 1e-30)
+                rows.map(|rows| rows.clone() / (rows.square().sum_dim(1).sqrt() + 1e-30))
             });
             // Only by damping many directions does a run get far beyond the limit of stability.
             let wanted = (self.sharpness / SHARP).max(1.0);
@@ -116,7 +116,7 @@ impl Damper {
         Context { config, step, .. }: Context,
         products: Option<Products>,
         rate: f64,
-        precondition: impl FnOnce(&Tensor<2>) -> Tensor<2>,
+        precondition: impl Fn(Tensor<2>) -> Tensor<2>,
     ) -> Result<()> {
         let before = std::mem::take(self);
         let sketched = products.filter(|_| rate > 0.0).map(|products| {
@@ -150,18 +150,18 @@ impl Damper {
         &mut self,
         Products { vectors, products, clipping }: Products,
         rank: Option<usize>,
-        precondition: impl FnOnce(&Tensor<2>) -> Tensor<2>,
+        precondition: impl Fn(Tensor<2>) -> Tensor<2>,
     ) -> Result<()> {
         let Some(root) = vectors.root(products, rank)? else { return Ok(()) };
         drop(vectors);
-        let root = clipping.into_iter().fold(root, Tensor::mul);
-        let images = precondition(&root);
+        let root = root.map(|rows| clipping.iter().cloned().fold(rows, Tensor::mul));
+        let images = root.clone().map(precondition);
         let (values, rotation) =
-            algebra::eigen(&algebra::symmetric(algebra::inner_products(&root, &images))?)?;
+            algebra::eigen(&algebra::symmetric(root.inner_products(&images))?)?;
         self.eigenvalues = resolved(values, root.dtype());
         let rotation = rotation.subrows(0, self.eigenvalues.len());
         self.blocks = (!self.eigenvalues.is_empty())
-            .then(|| [root, images].map(|rows| algebra::combine(rotation, rows).into()));
+            .then(|| [root, images].map(|rows| rows.combine(rotation).into()));
         Ok(())
     }
 
@@ -179,7 +179,7 @@ impl Damper {
         let [root, images] = blocks.each_mut().map(|rows| rows.place(context.inventory));
         let shares =
             context.row(self.eigenvalues.iter().map(|value| (damping(rate) + value).recip()));
-        let excess = algebra::long_matmul(algebra::inner_products(&step, &root) * shares, images);
+        let excess = images.weighted(&(root.components(&step) * shares));
         Some(step - excess)
     }
 

@@ -3,11 +3,11 @@
 
 use burn::optim::StateSink;
 use burn::tensor::Tensor;
-use burn_curvature::algebra;
 
 use super::flat::Rows;
 use super::inventory::Inventory;
 use super::part::Context;
+use super::report::{Figures, Unread};
 use crate::Result;
 use crate::saved::Entries;
 
@@ -35,29 +35,36 @@ impl Default for Distance {
 }
 
 impl Distance {
-    /// Takes in one more `gradient`, unless the device fails. Waits for it.
-    pub fn observe(&mut self, context: Context, gradient: Tensor<2>, rate: f64) -> Result<()> {
+    /// Takes in one more `gradient`, unless it is not finite. Its sums join the step's one read.
+    pub fn observe(
+        &mut self,
+        context: Context,
+        gradient: Tensor<2>,
+        rate: f64,
+        unread: Unread,
+    ) -> Result<Figures> {
         let or_zeros = |rows: &Option<Rows>| {
-            rows.as_ref().map_or_else(|| gradient.zeros_like(), |it| it.get(context.inventory))
+            let row = rows.as_ref().map(|rows| rows.get(context.inventory).into_tensor());
+            row.unwrap_or_else(|| gradient.zeros_like())
         };
         let decay = f64::from(context.config.beta_2).sqrt();
         // Any constant factor cancels. This one keeps the sums well inside the range of f32.
         let weight = rate * (self.estimate / START).powi(2);
         let drift = or_zeros(&self.drift) * decay + gradient.clone() * weight;
         let gain = (or_zeros(&self.travel) * gradient).sum();
-        let sums = algebra::read(Tensor::cat(vec![gain, drift.clone().abs().sum()], 0))?;
-        self.progress = decay * self.progress + weight * sums[0];
+        let (figures, [gain, length]) = unread.read([gain, drift.clone().abs().sum()])?;
+        self.progress = decay * self.progress + weight * gain;
         self.drift = Some(drift.into());
-        let bound = self.progress / sums[1];
+        let bound = self.progress / length;
         if bound.is_finite() {
             self.estimate = self.estimate.max(bound);
         }
-        Ok(())
+        Ok(figures)
     }
 
     /// Notes the `step` that is subtracted from the weights.
     pub fn follow(&mut self, context: Context, step: Tensor<2>) {
-        let before = self.travel.take().map(|travel| travel.get(context.inventory));
+        let before = self.travel.take().map(|travel| travel.get(context.inventory).into_tensor());
         self.travel = Some(before.into_iter().fold(step, Tensor::add).into());
     }
 

@@ -87,8 +87,12 @@ impl Driver {
                 Err(error) => self.round.measurement = Some(Err(error)),
             }
         }
-        if let Some(Err(error @ (Error::Curvature(_) | Error::NoRoom { .. } | Error::PanicsAbort))) =
-            &self.round.measurement
+        if let Some(Err(
+            error @ (Error::Curvature(_)
+            | Error::NoRoom { .. }
+            | Error::NoBuffer { .. }
+            | Error::PanicsAbort),
+        )) = &self.round.measurement
             && self.config.goes_on_after(error)
         {
             if self.fallback.is_none() {

@@ -2,6 +2,7 @@
 
 use burn::optim::StateSink;
 use burn::tensor::{Tensor, TensorData};
+use burn_curvature::algebra::Bundle;
 
 use super::inventory::Inventory;
 use crate::Result;
@@ -37,7 +38,7 @@ pub(super) enum Rows {
     /// Burn loads records onto the default device, which may be a GPU that the machine lacks. So
     /// loaded rows wait on the host for the first step.
     Loaded(TensorData),
-    Placed(Box<Tensor<2>>),
+    Placed(Bundle),
 }
 
 impl From<Tensor<2>> for Rows {
@@ -46,18 +47,24 @@ impl From<Tensor<2>> for Rows {
     }
 }
 
+impl From<Bundle> for Rows {
+    fn from(rows: Bundle) -> Self {
+        Self::Placed(rows)
+    }
+}
+
 impl Rows {
     /// The rows, with the device and dtype of the parameters.
-    pub fn get(&self, inventory: &Inventory) -> Tensor<2> {
+    pub fn get(&self, inventory: &Inventory) -> Bundle {
         let (device, dtype) = (inventory.parameters.device(), inventory.parameters.dtype());
         match self {
-            Self::Placed(rows) if rows.device() == *device => rows.clone().cast(dtype),
-            _ => Tensor::from_data(self.data(), (device, dtype)),
+            Self::Placed(rows) if rows.device() == *device => rows.clone().map(|it| it.cast(dtype)),
+            _ => Bundle::from_data(self.data(), (device, dtype)),
         }
     }
 
     /// The same, and they stay there.
-    pub fn place(&mut self, inventory: &Inventory) -> Tensor<2> {
+    pub fn place(&mut self, inventory: &Inventory) -> Bundle {
         let rows = self.get(inventory);
         *self = rows.clone().into();
         rows

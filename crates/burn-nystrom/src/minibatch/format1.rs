@@ -8,6 +8,7 @@ use std::sync::Arc;
 use burn::module::Module;
 use burn::optim::StateSink;
 use burn::tensor::{Tensor, TensorData};
+use burn_curvature::algebra::Bundle;
 
 use super::config::{NystromConfig, UpdateRule};
 use super::damped::Damped;
@@ -15,7 +16,7 @@ use super::damper::Damper;
 use super::distance::Distance;
 use super::flat::Rows;
 use super::inventory::{Inventory, Layout};
-use super::nsgd::Nsgd;
+use super::nsgd::{Kept, Nsgd};
 use super::part::Context;
 use super::rule::{self, Rule};
 use super::state::{State, check_layout, check_name, read_layout, write_head};
@@ -75,15 +76,14 @@ impl Format1 {
 
         let eigenvalues =
             self.arrays.get("eigenvalues").map_or(Vec::new(), |it| it.iter().collect());
-        let rows = |name| self.rows(name, 1, inventory);
+        let rows = |name| self.rows(name, 1, inventory).map(Bundle::into_tensor);
         let basis = has("basis").then(|| self.rows("basis", eigenvalues.len(), inventory));
-        let sketch = Sketch::from_parts(basis.transpose()?, eigenvalues);
+        let sketch = Sketch::from_vectors(basis.transpose()?, eigenvalues);
         let sketch = sketch.ok_or_else(|| damaged("basis"))?;
-        let (eigenvalues, basis) = (sketch.eigenvalues().into(), sketch.basis().cloned());
 
         let rule = if let UpdateRule::Nsgd(_) = rule {
-            let (sketched, basis) = (sketched as usize, basis.map(Rows::from));
-            Rule::Nsgd(Nsgd { sketched, gradient_norm, damping, eigenvalues, basis })
+            let (sketched, sketch) = (sketched as usize, Kept::Placed(sketch));
+            Rule::Nsgd(Nsgd { sketched, gradient_norm, damping, sketch })
         } else {
             let weights = inventory.parameters.read(model).unsqueeze();
             let distance = has("drift").then(|| -> Result<_> {
@@ -98,7 +98,7 @@ impl Format1 {
             Rule::Damped(Box::new(Damped {
                 layers: self.layers(context, [rows("moment_1")?, rows("moment_2")?], &weights)?,
                 // That sketch was of another operator, so the first step takes a new one from it.
-                damper: Damper::led_by(basis.map(Rows::from)),
+                damper: Damper::led_by(sketch.vectors().cloned().map(Rows::from)),
                 distance: distance.transpose()?,
             }))
         };
@@ -146,13 +146,13 @@ impl Format1 {
         Ok(rests.into_iter().enumerate().map(layer).collect())
     }
 
-    fn rows(&self, name: &str, count: usize, inventory: &Inventory) -> Result<Tensor<2>> {
+    fn rows(&self, name: &str, count: usize, inventory: &Inventory) -> Result<Bundle> {
         let parameters = &inventory.parameters;
         let fits =
             |data: &&TensorData| is_finite(data) && data.num_elements() == count * parameters.dim();
         let data = self.arrays.get(name).filter(fits).ok_or_else(|| damaged(name))?;
         let data =
             TensorData::from_bytes(data.bytes().clone(), [count, parameters.dim()], data.dtype());
-        Ok(Tensor::from_data(data, (parameters.device(), parameters.dtype())))
+        Ok(Bundle::from_data(data, (parameters.device(), parameters.dtype())))
     }
 }

@@ -3,9 +3,11 @@
 //! They are taken while the loss function is at hand, just before each forward pass. So nothing of
 //! a loss or a batch has to be kept, and a loss may borrow what it likes.
 
+use std::ops::Range;
+
 use burn::module::{Module, ParamGroup};
 use burn::tensor::Tensor;
-use burn_curvature::algebra::{self, Mean};
+use burn_curvature::algebra::{self, Bundle, Mean};
 use burn_curvature::{Batch, LossCache, Matrix, ObjectiveConfig};
 use burn_nystrom_device::{Profile, free_memory};
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
@@ -30,7 +32,7 @@ pub(super) struct Request {
     /// The number of products that will do, if the settings allow as many.
     pub most: usize,
     /// Rows of about unit length, with which the probes should begin.
-    pub start: Option<Tensor<2>>,
+    pub start: Option<Bundle>,
 }
 
 /// The products of the batches so far.
@@ -40,7 +42,8 @@ pub(super) struct Measurement {
     objective: ObjectiveConfig,
     /// The bytes that a linearised loss may take, if there is a limit.
     room: Option<usize>,
-    products: Mean<2>,
+    /// For each range of rows that fits in a buffer.
+    products: Vec<(Range<usize>, Mean<2>)>,
     /// That of the recorded loss.
     gradient: Mean<1>,
     is_random: bool,
@@ -49,7 +52,7 @@ pub(super) struct Measurement {
 /// The products with the mean curvature of a step's batches.
 pub(super) struct Products {
     pub vectors: Vectors,
-    pub products: Tensor<2>,
+    pub products: Bundle,
     /// For each weight, the square root of the share of its tensor's gradient that clipping left.
     pub clipping: Option<Tensor<2>>,
 }
@@ -78,18 +81,18 @@ impl Measurement {
             .with_method(config.method)
             .with_group(ParamGroup::from_ids(ids))
             .with_seed(random.next_u64());
+        let (shape, options) =
+            ([size, parameters.dim()], (parameters.device(), parameters.dtype()));
         let vectors = match request.start {
             Some(start) if size == 1 && matches!(config.sketch.size, SketchSize::UpTo(_)) => {
-                Vectors::Rows(start.narrow(0, 0, 1).into())
+                Vectors::Rows(start.narrow(0..1))
             }
-            start => config.sketch.probes.choose(
-                [size, parameters.dim()],
-                start.as_ref(),
-                (parameters.device(), parameters.dtype()),
-                random.next_u64(),
-            )?,
+            start => {
+                config.sketch.probes.choose(shape, start.as_ref(), options, random.next_u64())?
+            }
         };
-        let (products, gradient) = Default::default();
+        let products = Bundle::cuts(shape, options).into_iter().map(|rows| (rows, Mean::default()));
+        let (products, gradient) = (products.collect(), Mean::default());
         Ok(Some(Self { vectors, objective, room, products, gradient, is_random: false }))
     }
 
@@ -126,7 +129,10 @@ impl Measurement {
         }
         self.is_random |= objective.is_random();
         self.gradient.add(objective.evaluate(&weights)?.gradient, 1);
-        self.products.add(self.vectors.multiply(&objective.curvature(&weights)?)?, 1);
+        let products = self.vectors.multiply(&objective.curvature(&weights)?)?;
+        for (rows, mean) in &mut self.products {
+            mean.add(products.narrow(rows.clone()).into_tensor(), 1);
+        }
         Ok(())
     }
 
@@ -142,35 +148,41 @@ impl Measurement {
         before: &[Option<Tensor<2>>],
         after: &[Option<Tensor<2>>],
     ) -> Result<Products> {
-        let square = |matrix: Option<Tensor<2>>| {
-            matrix.map_or(inventory.zero.clone(), |it| it.square().sum().unsqueeze())
-        };
-        let squares = |matrices: &[Option<Tensor<2>>]| {
-            algebra::read(Tensor::cat(matrices.iter().cloned().map(square).collect(), 0))
-        };
+        let device = inventory.parameters.device();
+        let products = self.products.into_iter().filter_map(|(_, mean)| mean.finish());
+        let products = Bundle::from_pieces(products.map(|it| it.to_device(device)).collect());
+        let (mut products, recorded) =
+            products.zip(self.gradient.finish()).expect("a step has a batch");
+
+        let recorded = recorded.to_device(device).unsqueeze();
+        let real = inventory.join(before.iter().cloned());
+        let sums = [&recorded, &real].map(|other| algebra::inner_products(&recorded, other));
+        let clipped = config.grad_clipping.iter().flat_map(|_| after);
+        let squares = before.iter().chain(clipped).map(|matrix| match matrix {
+            Some(matrix) => matrix.clone().square().sum().unsqueeze(),
+            None => inventory.zero.clone(),
+        });
+        let values = algebra::read(Tensor::cat(sums.into_iter().chain(squares).collect(), 0))?;
+        let (sums, squares) = values.split_at(2);
+        let (before, after) = squares.split_at(before.len());
+
         let ratio = |above: f64, below: f64| {
             Some((above / below).sqrt()).filter(|ratio| ratio.is_normal()).unwrap_or(1.0)
         };
-        let (real, before) = (inventory.join(before.iter().cloned()), squares(before)?);
-        let (products, recorded) =
-            self.products.finish().zip(self.gradient.finish()).expect("a step has a batch");
-        let mut products = products.to_device(inventory.parameters.device());
-        let recorded = recorded.to_device(inventory.parameters.device()).unsqueeze();
-        let sums = [&recorded, &real].map(|other| algebra::inner_products(&recorded, other));
-        let (sums, real) = (algebra::read(Tensor::cat(sums.into(), 0))?, before.iter().sum());
+        let real = before.iter().sum();
         let (scale, cosine) = (ratio(real, sums[0]), sums[1] / (real * sums[0]).sqrt());
         if cosine >= PARALLEL[usize::from(self.is_random)]
             && !(SAME_SCALE.recip()..=SAME_SCALE).contains(&scale)
         {
-            products = products * scale;
+            products = products.map(|rows| rows * scale);
         }
         if let Some(decay) = &config.weight_decay {
             products = self.vectors.shift(products, decay.penalty.into());
         }
-        let clipping = config.grad_clipping.as_ref().map(|_| squares(after)).transpose()?;
-        let clipping = clipping.map(|after| {
-            inventory.spread(after.iter().zip(&before).map(|(a, b)| ratio(*a, *b).sqrt()))
-        });
+        let clipping = config
+            .grad_clipping
+            .as_ref()
+            .map(|_| inventory.spread(after.iter().zip(before).map(|(a, b)| ratio(*a, *b).sqrt())));
         Ok(Products { vectors: self.vectors, products, clipping })
     }
 }
@@ -196,6 +208,10 @@ fn size_and_room(
         let free = Profile::of(parameters.device()).is_cpu().then(free_memory).flatten();
         free.map_or(config.spare_memory, |free| (free / 2).try_into().unwrap_or(usize::MAX))
     });
+    let (needed, limit) = (dim * dtype.size(), Profile::of(parameters.device()).largest_buffer);
+    if spare.is_some() && needed > limit {
+        return Err(Error::NoBuffer { needed, limit });
+    }
     let bytes = |size: usize| (VECTORS_PER_PRODUCT * size + FURTHER_VECTORS) * dim * dtype.size();
     let room = spare.map_or(usize::MAX, |it| it.min(config.spare_memory)).min(sketch.memory_budget);
     match (1..=size.min(most)).rfind(|&size| bytes(size) <= room) {

@@ -2,6 +2,7 @@
 
 use burn::optim::StateSink;
 use burn::tensor::Tensor;
+use burn_curvature::algebra::Bundle;
 
 use super::config::NystromConfig;
 use super::flat::{Rows, read_eigenvalues, write_eigenvalues};
@@ -19,8 +20,46 @@ pub(super) struct Nsgd {
     /// That of the last step.
     pub gradient_norm: f64,
     pub damping: f64,
-    pub eigenvalues: Vec<f64>,
-    pub basis: Option<Rows>,
+    pub sketch: Kept,
+}
+
+/// The last sketch.
+#[derive(Clone)]
+pub(super) enum Kept {
+    Loaded { basis: Option<Rows>, eigenvalues: Vec<f64> },
+    Placed(Sketch),
+}
+
+impl Default for Kept {
+    fn default() -> Self {
+        Self::Placed(Sketch::default())
+    }
+}
+
+impl Kept {
+    fn parts(&self) -> (Option<Rows>, &[f64]) {
+        match self {
+            Self::Loaded { basis, eigenvalues } => (basis.clone(), eigenvalues),
+            Self::Placed(sketch) => {
+                (sketch.vectors().cloned().map(Rows::from), sketch.eigenvalues())
+            }
+        }
+    }
+
+    /// The sketch with the device and dtype of the parameters, where it then stays.
+    fn place(&mut self, inventory: &Inventory) -> Result<&Sketch> {
+        let parameters = &inventory.parameters;
+        let is_there =
+            |it: &Bundle| it.device() == *parameters.device() && it.dtype() == parameters.dtype();
+        if !matches!(self, Self::Placed(sketch) if sketch.vectors().is_none_or(is_there)) {
+            let (basis, eigenvalues) = self.parts();
+            let sketch =
+                Sketch::from_vectors(basis.map(|it| it.get(inventory)), eigenvalues.into());
+            *self = Self::Placed(sketch.ok_or_else(|| damaged("basis"))?);
+        }
+        let Self::Placed(sketch) = self else { unreachable!("it was just placed") };
+        Ok(sketch)
+    }
 }
 
 impl Nsgd {
@@ -32,7 +71,7 @@ impl Nsgd {
     ) -> Option<Request> {
         let due =
             self.sketched == 0 || step >= self.sketched.saturating_add(config.refresh_interval);
-        let start = || self.basis.as_ref().map(|basis| basis.get(inventory));
+        let start = || self.sketch.parts().0.map(|basis| basis.get(inventory));
         due.then(|| Request { most: usize::MAX, start: start() })
     }
 
@@ -40,9 +79,11 @@ impl Nsgd {
         &mut self,
         context: Context,
         damping: DampingConfig,
-        Evidence { parts, rate, gradient_norm, products }: Evidence<B>,
+        Evidence { parts, rate, unread, products }: Evidence<B>,
     ) -> Result<Proposal<B>> {
         let Context { config, inventory, step, .. } = context;
+        let (figures, []) = unread.read([])?;
+        let gradient_norm = figures.gradient_norm;
         if step == 1 || products.is_some() {
             self.damping = damping.at(if step > 1 { self.gradient_norm } else { gradient_norm });
         }
@@ -50,13 +91,10 @@ impl Nsgd {
             let sketch =
                 |Products { vectors, products, .. }| vectors.sketch(products, config.sketch.rank);
             let sketch = products.map(sketch).transpose()?.unwrap_or_default();
-            (self.sketched, self.eigenvalues) = (step, sketch.eigenvalues().into());
-            self.basis = sketch.basis().cloned().map(Rows::from);
+            (self.sketched, self.sketch) = (step, Kept::Placed(sketch));
         }
         self.gradient_norm = gradient_norm;
-        let basis = self.basis.as_mut().map(|basis| basis.place(inventory));
-        let sketch = Sketch::from_parts(basis, self.eigenvalues.clone());
-        let sketch = sketch.ok_or_else(|| damaged("basis"))?;
+        let sketch = self.sketch.place(inventory)?;
 
         // The roots of the groups' shares of the rate go on both sides of the inverse, which keeps
         // it symmetric and so the step downhill.
@@ -73,18 +111,19 @@ impl Nsgd {
             steps: steps
                 .map(|(it, own)| own.map(|_| B::from_tensor(inventory.cut(&step, it))))
                 .collect(),
+            figures,
             rate_factor: 1.0,
             damping: self.damping,
             rank: sketch.rank(),
-            top_eigenvalue: self.eigenvalues.first().copied().unwrap_or(0.0),
+            top_eigenvalue: sketch.eigenvalues().first().copied().unwrap_or(0.0),
         })
     }
 
     pub fn check(&self, inventory: &Inventory) -> Result<()> {
-        match &self.basis {
-            Some(basis) => basis.check("basis", self.eigenvalues.len(), inventory),
-            None if self.eigenvalues.is_empty() => Ok(()),
-            None => Err(damaged("basis")),
+        match self.sketch.parts() {
+            (Some(basis), eigenvalues) => basis.check("basis", eigenvalues.len(), inventory),
+            (None, []) => Ok(()),
+            (None, _) => Err(damaged("basis")),
         }
     }
 
@@ -92,8 +131,9 @@ impl Nsgd {
         out.push_scalar(prefix, "sketched", (self.sketched as u64).into());
         out.push_scalar(prefix, "gradient_norm", self.gradient_norm.into());
         out.push_scalar(prefix, "damping", self.damping.into());
-        write_eigenvalues(&self.eigenvalues, prefix, out);
-        Rows::write(self.basis.as_ref(), prefix, "basis", out);
+        let (basis, eigenvalues) = self.sketch.parts();
+        write_eigenvalues(eigenvalues, prefix, out);
+        Rows::write(basis.as_ref(), prefix, "basis", out);
     }
 
     pub fn read(entries: &mut Entries) -> Result<Self> {
@@ -101,8 +141,10 @@ impl Nsgd {
             sketched: entries.count("sketched")?,
             gradient_norm: entries.number("gradient_norm")?,
             damping: entries.number("damping")?,
-            eigenvalues: read_eigenvalues(entries)?,
-            basis: Rows::read(entries, "basis")?,
+            sketch: Kept::Loaded {
+                eigenvalues: read_eigenvalues(entries)?,
+                basis: Rows::read(entries, "basis")?,
+            },
         })
     }
 }

@@ -6,6 +6,7 @@ use burn_curvature::algebra;
 use super::config::NystromConfig;
 use super::inventory::Inventory;
 use super::measurement::Products;
+use super::report::{Figures, Unread};
 use crate::LayerNystromConfig;
 use crate::block::Block;
 use crate::layer::Rule;
@@ -46,7 +47,7 @@ impl Context<'_> {
 /// A tensor that the loss used.
 pub(super) struct Part<B: Block> {
     pub weights: Tensor<2>,
-    /// Finite, clipped, and with the L2 penalty.
+    /// Clipped, and with the L2 penalty.
     pub gradient: B,
     /// Its mean square.
     pub power: B::Value,
@@ -59,7 +60,8 @@ pub(super) struct Evidence<B: Block> {
     pub parts: Vec<Option<Part<B>>>,
     /// The largest of their rates.
     pub rate: f64,
-    pub gradient_norm: f64,
+    /// The rule reads it before it changes anything, with any numbers that it needs itself.
+    pub unread: Unread,
     /// `Some` if the rule had asked for a sketch, with the products if they could be taken.
     pub products: Option<Option<Products>>,
 }
@@ -68,6 +70,7 @@ pub(super) struct Evidence<B: Block> {
 pub(super) struct Proposal<B> {
     /// What to subtract from each parameter that has a part.
     pub steps: Vec<Option<B>>,
+    pub figures: Figures,
     /// The factor by which the rule has changed all rates.
     pub rate_factor: f64,
     pub damping: f64,

@@ -3,7 +3,7 @@
 use burn::tensor::Tensor;
 use burn_curvature::{Matrix, algebra};
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// What one step of a [`NystromOptimizer`](crate::NystromOptimizer) did.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,6 +34,41 @@ pub struct StepReport {
     pub matrix: Option<Matrix>,
 }
 
+/// What tells whether a step may be taken, still on the device.
+pub(super) struct Unread {
+    /// The mean square of each tensor's gradient, and its number of elements.
+    pub powers: Tensor<2>,
+    pub counts: Vec<f64>,
+    pub losses: Vec<Tensor<1>>,
+}
+
+/// The same on the host, and finite.
+pub(super) struct Figures {
+    pub gradient_norm: f64,
+    /// The sum over the batches.
+    pub loss: f64,
+}
+
+impl Unread {
+    /// Reads it, together with some `others` of one element each.
+    pub fn read<const N: usize>(self, others: [Tensor<1>; N]) -> Result<(Figures, [f64; N])> {
+        let Self { powers, counts, losses } = self;
+        let (device, dtype, batches) = (powers.device(), powers.dtype(), losses.len());
+        let numbers = losses.into_iter().chain(others);
+        let numbers = numbers.map(|number| number.to_device(&device).cast(dtype).unsqueeze());
+        let values = algebra::read(Tensor::cat([powers].into_iter().chain(numbers).collect(), 1))?;
+        let (values, others) = values.split_last_chunk().expect("the others were read too");
+        let (powers, losses) = values.split_at(values.len() - batches);
+        let (gradient_norm, loss) = (norm(powers, &counts), losses.iter().sum::<f64>());
+        for (name, value) in [("the loss", loss), ("the gradient", gradient_norm)] {
+            if !value.is_finite() {
+                return Err(Error::NotFinite(name));
+            }
+        }
+        Ok((Figures { gradient_norm, loss }, *others))
+    }
+}
+
 /// A report whose step length is still on the device, where it costs nothing unless asked for.
 #[derive(Clone)]
 pub(super) struct PendingReport {
@@ -51,6 +86,6 @@ impl PendingReport {
 }
 
 /// The Euclidean norm of tensors with these mean squares and numbers of elements.
-pub(super) fn norm(powers: &[f64], counts: &[f64]) -> f64 {
+fn norm(powers: &[f64], counts: &[f64]) -> f64 {
     powers.iter().zip(counts).map(|(power, count)| power * count).sum::<f64>().sqrt()
 }

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use burn::tensor::Tensor;
-use burn_curvature::algebra;
 
 use super::inventory::Used;
 use super::measurement::Measurement;
 use super::part::{Context, Evidence, Part};
-use super::report::{self, PendingReport, StepReport};
+use super::report::{PendingReport, StepReport, Unread};
 use super::state::State;
+use crate::Result;
 use crate::block::{Host, Value};
 use crate::layer::{Resident, clip};
-use crate::{Error, Result};
 
 /// What a step is made from.
 pub(super) struct Inputs {
@@ -76,11 +75,11 @@ fn run<B: Resident>(
     let counts: Vec<_> =
         weights.iter().flatten().map(|it| it.shape().num_elements() as f64).collect();
     let powers = parts.iter().flatten().map(|part| part.power.clone()).collect();
-    let (gradient_norm, loss) = read(B::gather(powers, &inventory.zero), &counts, losses)?;
+    let unread =
+        Unread { powers: B::gather(powers, &inventory.zero), counts: counts.clone(), losses };
 
     let rate = parts.iter().flatten().map(|part| part.rate).fold(0.0, f64::max);
-    let proposal =
-        state.rule.propose(context, Evidence { parts, rate, gradient_norm, products })?;
+    let proposal = state.rule.propose(context, Evidence { parts, rate, unread, products })?;
     state.steps = context.step;
 
     let mut powers = Vec::new();
@@ -101,8 +100,8 @@ fn run<B: Resident>(
     let weights = weights.into_iter().zip(proposal.steps).enumerate().map(descend).collect();
     let report = StepReport {
         step: context.step,
-        loss: loss / batches as f64,
-        gradient_norm,
+        loss: proposal.figures.loss / batches as f64,
+        gradient_norm: proposal.figures.gradient_norm,
         rate: rate * proposal.rate_factor,
         damping: proposal.damping,
         rank: proposal.rank,
@@ -113,19 +112,4 @@ fn run<B: Resident>(
         matrix,
     };
     Ok((weights, PendingReport { report, powers: B::gather(powers, &inventory.zero), counts }))
-}
-
-/// The gradient's norm, from its tensors' mean squares and sizes, and the sum of the `losses`.
-fn read(powers: Tensor<2>, counts: &[f64], losses: Vec<Tensor<1>>) -> Result<(f64, f64)> {
-    let (device, dtype) = (powers.device(), powers.dtype());
-    let losses = losses.into_iter().map(|loss| loss.to_device(&device).cast(dtype).unsqueeze());
-    let values = algebra::read(Tensor::cat([powers].into_iter().chain(losses).collect(), 1))?;
-    let (powers, losses) = values.split_at(counts.len());
-    let (norm, loss) = (report::norm(powers, counts), losses.iter().sum::<f64>());
-    for (name, value) in [("the loss", loss), ("the gradient", norm)] {
-        if !value.is_finite() {
-            return Err(Error::NotFinite(name));
-        }
-    }
-    Ok((norm, loss))
 }

@@ -1,7 +1,6 @@
 //! Cholesky factors of small matrices, and what they orthonormalise.
 
-use burn::tensor::Tensor;
-use burn_curvature::algebra::{combine, gram};
+use burn_curvature::algebra::{Bundle, gram};
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::{Mat, Par, Side};
 
@@ -9,13 +8,13 @@ use crate::{Result, epsilon};
 
 /// One pass of Cholesky QR: each of `rows`, whose norms are near 1, is made orthogonal to those
 /// before it.
-pub(super) fn orthonormalize(rows: Tensor<2>) -> Result<Tensor<2>> {
+pub(super) fn orthonormalize(rows: Bundle) -> Result<Bundle> {
     let gram = gram(&rows)?;
     // Rows that are dependent to working precision factor only after a shift.
     let mut shift = 0.0;
     loop {
         if let Some(inverse) = inverse_root(&gram, shift) {
-            return Ok(combine(inverse.as_ref(), rows));
+            return Ok(rows.combine(inverse.as_ref()));
         }
         shift = (10.0 * shift).max(epsilon(rows.dtype()));
     }

@@ -103,7 +103,7 @@ impl SketchConfig {
             return Ok(Sketch::default());
         }
         let (shape, options) = ([size, operator.dim()], (&operator.device(), operator.dtype()));
-        let vectors = self.probes.choose(shape, previous.basis(), options, seed)?;
+        let vectors = self.probes.choose(shape, previous.vectors(), options, seed)?;
         vectors.sketch(vectors.multiply(operator)?, self.rank)
     }
 }

@@ -1,7 +1,7 @@
 //! From products to an eigendecomposition.
 
-use burn::tensor::{DType, Tensor};
-use burn_curvature::algebra;
+use burn::tensor::{DType, TensorData};
+use burn_curvature::algebra::{self, Bundle};
 use faer::{Mat, Side};
 
 use super::Sketch;
@@ -11,7 +11,7 @@ use crate::Result;
 const NOISE: f64 = 10.0;
 
 /// Diagonalises N = ZᵀZ, where Z = |M|ₖ^(−½)·Y for the `products` Y, the `core` M and `rank` k.
-pub(super) fn factor(products: Tensor<2>, core: Tensor<2>, rank: usize) -> Result<Sketch> {
+pub(super) fn factor(products: Bundle, core: Bundle, rank: usize) -> Result<Sketch> {
     let [size, dim] = products.dims();
     let dtype = products.dtype();
     let core = algebra::symmetric(core)?;
@@ -27,9 +27,10 @@ pub(super) fn factor(products: Tensor<2>, core: Tensor<2>, rank: usize) -> Resul
             ratios.map(|(value, size)| value.abs() * (value.abs() / size)).collect(),
             dtype,
         );
-        let basis = vectors.subrows(0, eigenvalues.len());
-        let basis = (!eigenvalues.is_empty()).then(|| algebra::upload(basis, &products));
-        return Ok(Sketch { basis, eigenvalues });
+        let rows = vectors.row_iter().take(eigenvalues.len()).flat_map(|row| row.iter().copied());
+        let rows = TensorData::new(rows.collect(), [eigenvalues.len(), dim]);
+        let upload = || Bundle::from_data(rows, (&products.device(), dtype));
+        return Ok(Sketch::new((!eigenvalues.is_empty()).then(upload), eigenvalues));
     }
 
     let root = root(products, &core, rank)?;
@@ -38,12 +39,12 @@ pub(super) fn factor(products: Tensor<2>, core: Tensor<2>, rank: usize) -> Resul
     if eigenvalues.is_empty() {
         return Ok(Sketch::default());
     }
-    let basis = algebra::combine(algebra::whitening(&eigenvalues, &vectors).as_ref(), root);
-    Ok(Sketch { basis: Some(super::cholesky::orthonormalize(basis)?), eigenvalues })
+    let basis = root.combine(algebra::whitening(&eigenvalues, &vectors).as_ref());
+    Ok(Sketch::new(Some(super::cholesky::orthonormalize(basis)?), eigenvalues))
 }
 
 /// Z = |M|ₖ^(−½)·Y, up to a rotation, for a `core` M that is not zero.
-pub(super) fn root(products: Tensor<2>, core: &Mat<f64>, rank: usize) -> Result<Tensor<2>> {
+pub(super) fn root(products: Bundle, core: &Mat<f64>, rank: usize) -> Result<Bundle> {
     let (size, noise) = (core.nrows(), NOISE * crate::epsilon(products.dtype()));
     // A Cholesky factor is ten times cheaper than eigenvectors, and does as well where it exists.
     let definite = rank >= size && core.llt(Side::Lower).is_ok();
@@ -55,7 +56,7 @@ pub(super) fn root(products: Tensor<2>, core: &Mat<f64>, rank: usize) -> Result<
                 algebra::whitening(&magnitudes(&values, rank, noise), &vectors)
             }
         };
-    Ok(algebra::combine(weights.as_ref(), products))
+    Ok(products.combine(weights.as_ref()))
 }
 
 /// The eigenvalues of |M|ₖ, from those of M by falling magnitude.

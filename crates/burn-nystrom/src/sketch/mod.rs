@@ -5,8 +5,10 @@ mod config;
 mod factor;
 mod probes;
 
+use std::sync::OnceLock;
+
 use burn::tensor::Tensor;
-use burn_curvature::algebra;
+use burn_curvature::algebra::{self, Bundle};
 
 pub use config::{SketchConfig, SketchSize};
 pub(crate) use factor::resolved;
@@ -25,19 +27,30 @@ const LEAST_DAMPING: f64 = 1e-30;
 /// [`SketchConfig::sketch`] makes one from any symmetric operator.
 #[derive(Clone, Debug, Default)]
 pub struct Sketch {
-    basis: Option<Tensor<2>>,
+    basis: Option<Bundle>,
     eigenvalues: Vec<f64>,
+    /// A basis of several pieces as one tensor, once a caller has asked for that.
+    joined: OnceLock<Box<Tensor<2>>>,
 }
 
 impl Sketch {
     /// Puts together again what [`basis`](Self::basis) and [`eigenvalues`](Self::eigenvalues) gave,
     /// if there is one positive, finite eigenvalue for each row, largest first.
     pub fn from_parts(basis: Option<Tensor<2>>, eigenvalues: Vec<f64>) -> Option<Self> {
+        Self::from_vectors(basis.map(Bundle::from), eigenvalues)
+    }
+
+    /// The same for a basis in pieces.
+    pub(crate) fn from_vectors(basis: Option<Bundle>, eigenvalues: Vec<f64>) -> Option<Self> {
         let rows = basis.as_ref().map_or(0, |basis| basis.dims()[0]);
         let valid = rows == eigenvalues.len()
             && eigenvalues.iter().all(|value| value.is_finite() && *value > 0.0)
             && eigenvalues.is_sorted_by(|a, b| a >= b);
-        valid.then(|| Self { basis: basis.filter(|_| rows > 0), eigenvalues })
+        valid.then(|| Self::new(basis.filter(|_| rows > 0), eigenvalues))
+    }
+
+    fn new(basis: Option<Bundle>, eigenvalues: Vec<f64>) -> Self {
+        Self { basis, eigenvalues, joined: OnceLock::new() }
     }
 
     /// The sketch of the operator that turns the orthonormal rows of `probes` into `products`.
@@ -47,7 +60,7 @@ impl Sketch {
             true => algebra::long_matmul(probes.transpose(), products.clone()),
             false => algebra::inner_products(&products, &probes),
         };
-        factor::factor(products, core, size)
+        factor::factor(products.into(), core.into(), size)
     }
 
     /// Orthonormal rows of this `shape`: the leading eigenvectors, then random ones that `seed`
@@ -58,13 +71,14 @@ impl Sketch {
         like: &Tensor<2>,
         seed: u64,
     ) -> Result<Tensor<2>> {
-        let kept = self.basis.clone().map(|basis| basis.narrow(0, 0, self.rank().min(shape[0])));
-        match kept {
-            Some(kept) if kept.dims() == shape => Ok(kept),
+        let kept = self.basis.as_ref().map(|basis| basis.narrow(0..self.rank().min(shape[0])));
+        let rows = match kept {
+            Some(kept) if kept.dims() == shape => kept,
             // One pass leaves an error where the rows fill most of the space.
             kept => probes::filled(kept, shape, (&like.device(), like.dtype()), seed)
-                .and_then(cholesky::orthonormalize),
-        }
+                .and_then(cholesky::orthonormalize)?,
+        };
+        Ok(rows.into_tensor())
     }
 
     /// Rank 0 in the place of an error about curvature that is not finite, or that differences
@@ -78,7 +92,17 @@ impl Sketch {
     }
 
     /// The eigenvectors as orthonormal rows, `[rank, dim]`; `None` at rank 0.
+    ///
+    /// On a GPU a large basis is held in several buffers. This joins them, which the device may refuse.
     pub fn basis(&self) -> Option<&Tensor<2>> {
+        self.basis.as_ref().map(|basis| match basis.pieces() {
+            [whole] => whole,
+            _ => self.joined.get_or_init(|| basis.clone().into_tensor().into()),
+        })
+    }
+
+    /// The eigenvectors as they are held.
+    pub(crate) fn vectors(&self) -> Option<&Bundle> {
         self.basis.as_ref()
     }
 
@@ -111,16 +135,26 @@ impl Sketch {
         let factors: Vec<f64> = self.eigenvalues.iter().map(|&value| factor(value)).collect();
         assert!(!factors.iter().any(|factor| *factor < 0.0), "a sketch's factor is negative");
         if rank == dim {
-            let components = algebra::inner_products(&rows, basis) * algebra::row(factors, basis);
-            return algebra::long_matmul(components, basis.clone());
+            return basis.weighted(&(basis.components(&rows) * algebra::row(factors, &rows)));
         }
-        if factors.iter().all(|factor| *factor >= crate::epsilon(basis.dtype()).sqrt()) {
-            let changes = algebra::row(factors.iter().map(|factor| factor - 1.0).collect(), basis);
-            return stretch(rows, Axis::Columns, basis, &changes);
-        }
-        let changes = algebra::row(root_changes(factors.into_iter()), basis);
-        let root = |rows| stretch(rows, Axis::Columns, basis, &changes);
-        root(root(rows))
+        let is_mild = factors.iter().all(|factor| *factor >= crate::epsilon(basis.dtype()).sqrt());
+        let (changes, times) = match is_mild {
+            true => (factors.iter().map(|factor| factor - 1.0).collect(), 1),
+            false => (root_changes(factors.into_iter()), 2),
+        };
+        let stretches = self.stretches(&changes);
+        (0..times)
+            .flat_map(|_| &stretches)
+            .fold(rows, |rows, [basis, changes]| stretch(rows, Axis::Columns, basis, changes))
+    }
+
+    /// The eigenvectors and their `changes` for [`stretch`], piece by piece. The pieces are
+    /// orthogonal, so their stretches may follow each other in any order.
+    pub(crate) fn stretches(&self, changes: &[f64]) -> Vec<[Tensor<2>; 2]> {
+        let pieces = self.basis.iter().flat_map(Bundle::ranges);
+        pieces
+            .map(|(rows, basis)| [basis.clone(), algebra::row(changes[rows].into(), basis)])
+            .collect()
     }
 
     /// (N + ρI)⁻¹·`vector` for the `damping` ρ, in O(rank · dim) operations.

@@ -1,8 +1,12 @@
 //! The vectors with which a sketch measures its operator.
 
+use std::ops::Range;
+
 use burn::config::Config;
 use burn::tensor::{DType, Device, IndexingUpdateOp, Int, Tensor, TensorData};
-use burn_curvature::{Operator, algebra};
+use burn_curvature::Operator;
+use burn_curvature::algebra::{self, Bundle};
+use burn_nystrom_device::Profile;
 use rand::{SeedableRng, rngs::ChaCha8Rng, seq::index};
 use rand_distr::{Distribution, StandardNormal};
 
@@ -25,7 +29,7 @@ pub enum Probes {
 pub(crate) enum Vectors {
     /// Coordinate vectors, by their ascending indices.
     Units(Vec<usize>),
-    Rows(Box<Tensor<2>>),
+    Rows(Bundle),
 }
 
 impl Probes {
@@ -34,7 +38,7 @@ impl Probes {
     pub(crate) fn choose(
         self,
         [size, dim]: [usize; 2],
-        start: Option<&Tensor<2>>,
+        start: Option<&Bundle>,
         options: (&Device, DType),
         seed: u64,
     ) -> crate::Result<Vectors> {
@@ -47,8 +51,8 @@ impl Probes {
         }
         let most = size - (size / 8).max(1);
         let start = start.filter(|rows| rows.dims()[1] == dim && most > 0);
-        let kept = start.map(|rows| rows.clone().narrow(0, 0, rows.dims()[0].min(most)));
-        Ok(Vectors::Rows(filled(kept, [size, dim], options, seed)?.into()))
+        let kept = start.map(|rows| rows.narrow(0..rows.dims()[0].min(most)));
+        Ok(Vectors::Rows(filled(kept, [size, dim], options, seed)?))
     }
 }
 
@@ -62,53 +66,62 @@ impl Vectors {
 
     /// Ω itself, for probes of length `dim`.
     pub fn rows(&self, dim: usize, options: (&Device, DType)) -> Tensor<2> {
-        self.shift(Tensor::zeros([self.count(), dim], options), 1.0)
+        let zeros = |rows: Range<usize>| Tensor::zeros([rows.len(), dim], options);
+        self.shift(Bundle::build([self.count(), dim], options, zeros), 1.0).into_tensor()
     }
 
     /// The products ΩH, on the device of the `operator` H.
-    pub fn multiply(&self, operator: &impl Operator) -> crate::Result<Tensor<2>> {
-        Ok(match self {
-            Self::Units(indices) => operator.columns(indices),
-            Self::Rows(rows) => operator.apply(rows.clone().to_device(&operator.device())),
-        }?)
+    pub fn multiply(&self, operator: &impl Operator) -> crate::Result<Bundle> {
+        let (shape, device) = ([self.count(), operator.dim()], operator.device());
+        Ok(Bundle::try_build(shape, (&device, operator.dtype()), |range| match self {
+            Self::Units(indices) => operator.columns(&indices[range]),
+            Self::Rows(rows) => operator.apply(rows.narrow(range).into_tensor().to_device(&device)),
+        })?)
     }
 
     /// From the `products` with H, those with H + `shift`·I.
-    pub fn shift(&self, products: Tensor<2>, shift: f64) -> Tensor<2> {
-        let device = products.device();
-        match self {
-            Self::Rows(rows) => products + rows.clone().to_device(&device) * shift,
+    pub fn shift(&self, products: Bundle, shift: f64) -> Bundle {
+        let options = (&products.device(), products.dtype());
+        products.map_rows(|range, products| match self {
+            Self::Rows(rows) => {
+                products + rows.narrow(range).into_tensor().to_device(options.0) * shift
+            }
             Self::Units(indices) => {
-                let diagonal = positions(indices, &device).unsqueeze_dim(1);
-                let shifts = Tensor::full(diagonal.shape(), shift, (&device, products.dtype()));
+                let diagonal = positions(&indices[range], options.0).unsqueeze_dim(1);
+                let shifts = Tensor::full(diagonal.shape(), shift, options);
                 products.scatter(1, diagonal, shifts, IndexingUpdateOp::Add)
             }
-        }
+        })
     }
 
     /// The sketch of the operator that gave these `products`, cut to `rank`.
-    pub fn sketch(&self, products: Tensor<2>, rank: Option<usize>) -> crate::Result<Sketch> {
-        factor::factor(products.clone(), self.core(products), rank.unwrap_or(self.count()))
+    pub fn sketch(
+        &self,
+        products: impl Into<Bundle>,
+        rank: Option<usize>,
+    ) -> crate::Result<Sketch> {
+        let products = products.into();
+        let core = self.core(&products);
+        factor::factor(products, core, rank.unwrap_or(self.count()))
     }
 
     /// The same as any rows Z with N = ZᵀZ, which saves diagonalising it. `None` if it is zero.
-    pub fn root(
-        &self,
-        products: Tensor<2>,
-        rank: Option<usize>,
-    ) -> crate::Result<Option<Tensor<2>>> {
-        let core = algebra::symmetric(self.core(products.clone()))?;
+    pub fn root(&self, products: Bundle, rank: Option<usize>) -> crate::Result<Option<Bundle>> {
+        let core = algebra::symmetric(self.core(&products))?;
         let rank = rank.unwrap_or(self.count());
         (core.norm_max() > 0.0).then(|| factor::root(products, &core, rank)).transpose()
     }
 
     /// ΩHΩᵀ.
-    fn core(&self, products: Tensor<2>) -> Tensor<2> {
+    pub fn core(&self, products: &Bundle) -> Bundle {
         let device = products.device();
         match self {
-            Self::Units(indices) => products.select(1, positions(indices, &device)),
+            Self::Units(indices) => {
+                let columns = positions(indices, &device);
+                products.clone().map(|products| products.select(1, columns.clone()))
+            }
             Self::Rows(rows) => {
-                algebra::inner_products(&products, &rows.clone().to_device(&device))
+                products.inner_products(&rows.clone().map(|rows| rows.to_device(&device)))
             }
         }
     }
@@ -121,27 +134,43 @@ fn positions(indices: &[usize], device: &Device) -> Tensor<1, Int> {
 
 /// Orthonormal rows of this shape: those `kept`, then Gaussian ones that `seed` decides.
 pub(super) fn filled(
-    kept: Option<Tensor<2>>,
+    kept: Option<Bundle>,
     [size, dim]: [usize; 2],
     options: (&Device, DType),
     seed: u64,
-) -> crate::Result<Tensor<2>> {
+) -> crate::Result<Bundle> {
     let count = size - kept.as_ref().map_or(0, |kept| kept.dims()[0]);
-    let fresh = gaussian([count, dim], (dim as f32).sqrt().recip(), options, seed);
+    let fresh = gaussian_rows([count, dim], (dim as f32).sqrt().recip(), options, seed);
     super::cholesky::orthonormalize(match kept {
-        Some(kept) => Tensor::cat(vec![kept, fresh], 0),
+        Some(kept) => kept.append(fresh),
         None => fresh,
     })
 }
 
-/// Independent normal draws with this standard deviation, which `seed` alone decides.
 pub(crate) fn gaussian(
     shape: [usize; 2],
     spread: f32,
     options: (&Device, DType),
     seed: u64,
 ) -> Tensor<2> {
-    let draws = StandardNormal.sample_iter(ChaCha8Rng::seed_from_u64(seed));
-    let draws = draws.map(|draw: f32| draw * spread).take(shape[0] * shape[1]);
-    Tensor::from_data(TensorData::new(draws.collect(), shape), options)
+    gaussian_rows(shape, spread, options, seed).into_tensor()
+}
+
+/// Independent normal draws with this standard deviation, which `seed` alone decides.
+pub(crate) fn gaussian_rows(
+    [count, dim]: [usize; 2],
+    spread: f32,
+    options @ (device, dtype): (&Device, DType),
+    seed: u64,
+) -> Bundle {
+    let (profile, mut random) = (Profile::of(device), ChaCha8Rng::seed_from_u64(seed));
+    Bundle::build([count, dim], options, |rows| {
+        let (shape, elements) = ([rows.len(), dim], rows.len() * dim);
+        let normal = burn::tensor::Distribution::Normal(0.0, spread.into());
+        if let Some(draws) = profile.draw(elements, normal, &mut random, device) {
+            return draws.reshape(shape).cast(dtype);
+        }
+        let draws = StandardNormal.sample_iter(&mut random).map(|draw: f32| draw * spread);
+        Tensor::from_data(TensorData::new(draws.take(elements).collect(), shape), options)
+    })
 }

@@ -1,6 +1,7 @@
 //! The tests of `burn-nystrom`.
 
 mod catalogue;
+mod devices;
 mod full_batch_claims;
 mod full_batch_faults;
 mod full_batch_models;

@@ -131,10 +131,12 @@ fn clipping_does_not_hide_an_infinity(device: &Device) {
 }
 
 fn a_long_embedding_steps_as_in_f64(device: &Device) {
+    // A GPU draws so many random numbers in its own way.
+    let profile = burn_nystrom::curvature::device::Profile::of(device);
     let [found, expected] =
         [(device, DType::F32), (&Device::flex(), DType::F64)].map(|(device, dtype)| {
             let start = weights([70_000, 12], device).cast(dtype);
-            run(start.clone()).steps(0..2).values() - column(start)
+            profile.simulate(|| run(start.clone()).steps(0..2).values()) - column(start)
         });
     assert_near(&found, &expected, 1e-2);
 }

@@ -2,7 +2,11 @@
 //!
 //! Vectors are rows. Every product has the precision of its dtype, whatever the device's own has.
 
+mod bundle;
+
 pub use crate::raw::widened;
+pub use bundle::Bundle;
+
 use crate::run::Machine;
 use crate::{Error, Result};
 use burn::tensor::{DType, Tensor, TensorData};
@@ -95,19 +99,21 @@ pub fn upload(matrix: MatRef<'_, f64>, like: &Tensor<2>) -> Tensor<2> {
     row(values, like).reshape([matrix.nrows(), matrix.ncols()])
 }
 
-/// The symmetric part of a square tensor that was computed from curvature products.
-pub fn symmetric(square: Tensor<2>) -> Result<Mat<f64>> {
-    let [size, _] = square.dims();
-    let values = read(square)?;
+/// The symmetric part of a square matrix that was computed from curvature products. Waits for the
+/// device.
+pub fn symmetric(square: impl Into<Bundle>) -> Result<Mat<f64>> {
+    let square = square.into();
+    let size = square.dims()[0];
+    let values = square.pieces().iter().cloned().map(read).collect::<Result<Vec<_>>>()?.concat();
     if !values.iter().all(|value| value.is_finite()) {
         return Err(Error::NotFinite);
     }
     Ok(Mat::from_fn(size, size, |i, j| 0.5 * (values[i * size + j] + values[j * size + i])))
 }
 
-/// The inner products of all pairs of `rows`.
-pub fn gram(rows: &Tensor<2>) -> Result<Mat<f64>> {
-    symmetric(inner_products(rows, rows))
+/// The inner products of all pairs of `rows`. Waits for the device.
+pub fn gram(rows: &Bundle) -> Result<Mat<f64>> {
+    symmetric(rows.inner_products(rows))
 }
 
 /// The eigenvalues of a symmetric matrix by falling magnitude, and its eigenvectors as rows.
