@@ -1,6 +1,6 @@
 //! Any number of flat vectors, in as many tensors as the device's buffers call for.
 
-use super::{inner_products, long_matmul, upload};
+use super::{inner_products, long_matmul, read, upload};
 use burn::tensor::{DType, Device, Tensor, TensorData};
 use burn_nystrom_device::Profile;
 use faer::MatRef;
@@ -74,6 +74,15 @@ impl Bundle {
         TensorData::from_bytes_vec(bytes, self.dims(), self.dtype())
     }
 
+    /// The elements in row-major order. Waits for the device.
+    pub fn read(&self) -> crate::Result<Vec<f64>> {
+        let mut values = read(self.pieces[0].clone())?;
+        for piece in &self.pieces[1..] {
+            values.extend(read(piece.clone())?);
+        }
+        Ok(values)
+    }
+
     /// The number of rows, and their length.
     pub fn dims(&self) -> [usize; 2] {
         [self.pieces.iter().map(|piece| piece.dims()[0]).sum(), self.pieces[0].dims()[1]]
@@ -112,6 +121,14 @@ impl Bundle {
             (start < end).then(|| part(piece, 0, start - own.start..end - own.start))
         };
         Self::from_pieces(self.ranges().filter_map(overlap).collect()).expect("there are such rows")
+    }
+
+    /// The row at `index`.
+    ///
+    /// # Panics
+    /// If there is no such row.
+    pub fn row(&self, index: usize) -> Tensor<2> {
+        self.narrow(index..index + 1).into_tensor()
     }
 
     /// All the rows as one tensor, which the device may refuse if there are several pieces.

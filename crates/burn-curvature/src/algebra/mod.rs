@@ -39,11 +39,6 @@ pub fn inner_products(rows: &Tensor<2>, others: &Tensor<2>) -> Tensor<2> {
     long_matmul(rows.clone(), others.clone().transpose())
 }
 
-/// The product `weights · rows`, on the device.
-pub fn combine(weights: MatRef<'_, f64>, rows: Tensor<2>) -> Tensor<2> {
-    long_matmul(upload(weights, &rows), rows)
-}
-
 /// The elements of `tensor` in row-major order. Waits for the device.
 pub fn read<const D: usize>(tensor: Tensor<D>) -> Result<Vec<f64>> {
     tensor.try_into_vec_as().map_err(|error| Error::Device { message: error.to_string() })
@@ -94,7 +89,7 @@ pub fn row(values: Vec<f64>, like: &Tensor<2>) -> Tensor<2> {
 }
 
 /// `matrix`, with the device and dtype of `like`.
-pub fn upload(matrix: MatRef<'_, f64>, like: &Tensor<2>) -> Tensor<2> {
+fn upload(matrix: MatRef<'_, f64>, like: &Tensor<2>) -> Tensor<2> {
     let values = matrix.row_iter().flat_map(|row| row.iter().copied()).collect();
     row(values, like).reshape([matrix.nrows(), matrix.ncols()])
 }
@@ -104,7 +99,7 @@ pub fn upload(matrix: MatRef<'_, f64>, like: &Tensor<2>) -> Tensor<2> {
 pub fn symmetric(square: impl Into<Bundle>) -> Result<Mat<f64>> {
     let square = square.into();
     let size = square.dims()[0];
-    let values = square.pieces().iter().cloned().map(read).collect::<Result<Vec<_>>>()?.concat();
+    let values = square.read()?;
     if !values.iter().all(|value| value.is_finite()) {
         return Err(Error::NotFinite);
     }

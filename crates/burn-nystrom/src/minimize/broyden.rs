@@ -11,7 +11,7 @@
 //! it to be too short, which BFGS is slow to do.
 
 use burn::tensor::Tensor;
-use burn_curvature::algebra;
+use burn_curvature::algebra::{self, Bundle};
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Col, ColRef, Mat, MatRef, Par};
 
@@ -33,8 +33,8 @@ pub(super) struct Broyden {
 
 impl Broyden {
     /// Starts from H = `scale`·RᵀR for the square `root` R, at a point with this `gradient`.
-    pub fn new(root: Tensor<2>, scale: f64, gradient: &Tensor<1>) -> Result<Self> {
-        let ([dim, _], values) = (root.dims(), algebra::read(root)?);
+    pub fn new(root: Bundle, scale: f64, gradient: &Tensor<1>) -> Result<Self> {
+        let ([dim, _], values) = (root.dims(), root.read()?);
         let root = MatRef::from_row_major_slice(&values, dim, dim);
         let matrix = root.transpose() * root;
         let solution = &matrix * ColRef::from_slice(&algebra::read(gradient.clone())?) * scale;
@@ -48,13 +48,18 @@ impl Broyden {
     }
 
     /// Moves on to the point of a `trial` along the last direction.
-    pub fn learn(&mut self, Trial { point, length, slopes, pair }: &Trial) -> Result<()> {
+    pub fn learn(&mut self, Trial { point, length, slopes, pair, fetched }: &Trial) -> Result<()> {
         if self.weights.len() + 3 > PENDING {
             self.fold();
         }
-        let rows = pair.iter().flat_map(|pair| [pair.step.clone(), pair.change.clone()]);
-        let rows = rows.chain([point.gradient.clone().unsqueeze()]);
-        let (values, dim) = (algebra::read(Tensor::cat(rows.collect(), 0))?, self.matrix.nrows());
+        let fetch = || {
+            let rows = pair.iter().flat_map(|pair| [pair.step.clone(), pair.change.clone()]);
+            algebra::read(Tensor::cat(
+                rows.chain([point.gradient.clone().unsqueeze()]).collect(),
+                0,
+            ))
+        };
+        let (values, dim) = (fetched.clone().map_or_else(fetch, Ok)?, self.matrix.nrows());
         let vectors = MatRef::from_column_major_slice(&values, dim, values.len() / dim);
         let last = vectors.ncols() - 1;
         // One pass over the matrix serves both y and g.

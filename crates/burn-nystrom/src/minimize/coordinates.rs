@@ -1,7 +1,7 @@
 //! A change of variables w = Tv under which the curvature is of one size in all directions.
 
 use burn::tensor::{DType, Device, Tensor};
-use burn_curvature::{Operator, algebra};
+use burn_curvature::Operator;
 
 use crate::Sketch;
 use crate::block::Axis;
@@ -12,7 +12,7 @@ use crate::sketch::{Vectors, root_changes, stretch};
 pub(super) struct Coordinates(Vec<Factor>);
 
 #[derive(Clone)]
-#[allow(clippy::large_enum_variant, reason = "there are four at most")]
+#[allow(clippy::large_enum_variant, reason = "there are only a few")]
 enum Factor {
     /// One row.
     Diagonal(Tensor<2>),
@@ -35,13 +35,9 @@ impl Coordinates {
 
     /// With each eigenvalue of `sketch` multiplied by its `factor`.
     pub fn stretched(mut self, sketch: &Sketch, factor: impl Fn(f64) -> f64) -> Self {
-        self.0.extend(sketch.basis().map(|basis| {
-            let factors = sketch.eigenvalues().iter().map(|value| factor(*value));
-            Factor::Stretch {
-                basis: basis.clone(),
-                changes: algebra::row(root_changes(factors), basis),
-            }
-        }));
+        let changes = root_changes(sketch.eigenvalues().iter().map(|value| factor(*value)));
+        let stretches = sketch.stretches(&changes).into_iter();
+        self.0.extend(stretches.map(|[basis, changes]| Factor::Stretch { basis, changes }));
         self
     }
 
@@ -101,6 +97,7 @@ impl Operator for View<'_> {
         if self.coordinates.is_identity() {
             return self.curvature.columns(indices);
         }
-        self.apply(Vectors::Units(indices.into()).rows(self.dim(), (&self.device(), self.dtype())))
+        let units = Vectors::Units(indices.into()).rows(self.dim(), (&self.device(), self.dtype()));
+        self.apply(units.into_tensor())
     }
 }

@@ -2,6 +2,7 @@
 
 use burn::config::Config;
 use burn::tensor::Tensor;
+use burn_curvature::algebra::Bundle;
 
 use super::coordinates::Coordinates;
 use super::meter::Point;
@@ -54,14 +55,11 @@ fn starting_matrix(
 }
 
 /// That matrix in full, as c·RᵀR: the square R, and c.
-pub(super) fn root(
-    point: &Point,
-    place: (&Coordinates, &Sketch),
-    damping: f64,
-) -> (Tensor<2>, f64) {
+pub(super) fn root(point: &Point, place: (&Coordinates, &Sketch), damping: f64) -> (Bundle, f64) {
     let (factor, level) = starting_matrix(point, place, damping);
     let (weights, dim) = (&point.weights, point.weights.dims()[0]);
     let identity =
         Vectors::Units((0..dim).collect()).rows(dim, (&weights.device(), weights.dtype()));
-    (place.0.clone().stretched(place.1, factor).outward(identity), level.recip())
+    let coordinates = place.0.clone().stretched(place.1, factor);
+    (identity.map(|rows| coordinates.outward(rows)), level.recip())
 }

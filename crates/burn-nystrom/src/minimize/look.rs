@@ -6,7 +6,8 @@
 //! then still spans more than the precision, it flattens what that has found and sketches again.
 
 use burn::tensor::Tensor;
-use burn_curvature::{Curvature, Operator, algebra};
+use burn_curvature::algebra::{self, Bundle};
+use burn_curvature::{Curvature, Operator};
 use rand::{Rng, rngs::ChaCha8Rng};
 
 use super::coordinates::Coordinates;
@@ -114,7 +115,9 @@ impl<'a, 'b, 'data> Looker<'a, 'b, 'data> {
             let options = (&gradient.device(), gradient.dtype());
             let probes = gaussian([SCALING_PROBES, dim], 1.0, options, self.random.next_u64());
             let Some(products) = self.products(&scaled(&scales), probes)? else { return Ok(None) };
-            let mut lengths = algebra::read(products.abs().mean_dim(0))?;
+            let sums = products.pieces().iter().map(|rows| rows.clone().abs().sum_dim(0));
+            let sums = sums.reduce(Tensor::add).expect("there are probes");
+            let mut lengths = algebra::read(sums / SCALING_PROBES as f64)?;
             // Where the loss is all but linear, ggᵀ/|f| is the curvature at which it would reach 0.
             let slopes: Vec<f64> =
                 slopes.iter().zip(&scales).map(|(it, scale)| (it * scale).abs()).collect();
@@ -158,33 +161,32 @@ impl<'a, 'b, 'data> Looker<'a, 'b, 'data> {
         self.meter.counts.sketches += 1;
 
         let (values, rotation) =
-            algebra::eigen(&algebra::symmetric(algebra::inner_products(&products, &probes))?)?;
+            algebra::eigen(&algebra::symmetric(products.inner_products(&probes))?)?;
         let steepest = values.iter().position(|value| *value < -NEGATIVE * values[0].abs());
         let ridge = steepest.map(|index| {
-            let direction = algebra::combine(rotation.subrows(index, 1), probes);
+            let direction = probes.combine(rotation.subrows(index, 1)).into_tensor();
             coordinates.outward(direction).squeeze_dim(0) / (-values[index]).sqrt()
         });
         Ok(Some((vectors.sketch(products, None).or_else(Sketch::if_not_finite)?, ridge)))
     }
 
     /// `None` if the budget does not allow them, and zeros if there is no curvature.
-    fn products(
-        &mut self,
-        coordinates: &Coordinates,
-        probes: Tensor<2>,
-    ) -> Result<Option<Tensor<2>>> {
-        let Some(curvature) = &self.curvature else { return Ok(Some(probes.zeros_like())) };
+    fn products(&mut self, coordinates: &Coordinates, probes: Bundle) -> Result<Option<Bundle>> {
+        let zeros = || Ok(Some(probes.clone().map(|rows| rows.zeros_like())));
+        let Some(curvature) = &self.curvature else { return zeros() };
         if !self.meter.charge(probes.dims()[0], self.share) {
             return Ok(None);
         }
-        match coordinates.view(curvature).apply(probes.clone()) {
-            Ok(products) if algebra::read((products.clone() * 0.0).sum())?[0] == 0.0 => {
-                return Ok(Some(products));
-            }
+        let is_finite = |products: &Bundle| {
+            let sums = products.clone().map(|rows| (rows * 0.0).sum().unsqueeze());
+            Ok::<_, crate::Error>(sums.read()?.iter().all(|sum| *sum == 0.0))
+        };
+        match probes.clone().try_map(|rows| coordinates.view(curvature).apply(rows)) {
+            Ok(products) if is_finite(&products)? => return Ok(Some(products)),
             Ok(_) | Err(burn_curvature::Error::NotSmooth) => self.curvature = None,
             Err(error) => return Err(error.into()),
         }
-        Ok(Some(probes.zeros_like()))
+        zeros()
     }
 
     /// Newton's step, and the level at which it takes the curvature outside the `sketch` to be.

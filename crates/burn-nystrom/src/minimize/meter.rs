@@ -43,6 +43,8 @@ pub(super) struct Trial {
     pub slopes: (f64, f64),
     /// s and y, if they show positive curvature.
     pub pair: Option<Pair>,
+    /// The rows of that pair and then the gradient, if the trial's read has [fetched](Meter::fetches) them.
+    pub fetched: Option<Vec<f64>>,
 }
 
 pub(super) struct Meter<'a, 'data> {
@@ -56,6 +58,8 @@ pub(super) struct Meter<'a, 'data> {
     pub sample_cost: Cost,
     pub profile: Profile,
     pub counts: Counts,
+    /// Whether a trial's one read also brings its vectors to the host.
+    pub fetches: bool,
     budget: f64,
 }
 
@@ -71,7 +75,17 @@ impl<'a, 'data> Meter<'a, 'data> {
         let sample_cost = sample.map_or(Ok(cost), Objective::cost)?;
         let sample = sample.unwrap_or(objective);
         let (profile, counts) = (Profile::of(objective.parameters().device()), Counts::default());
-        Ok(Self { objective, sample, judge, cost, sample_cost, profile, counts, budget })
+        Ok(Self {
+            objective,
+            sample,
+            judge,
+            cost,
+            sample_cost,
+            profile,
+            counts,
+            fetches: false,
+            budget,
+        })
     }
 
     /// The work left.
@@ -114,11 +128,10 @@ impl<'a, 'data> Meter<'a, 'data> {
         let epsilon = self.epsilon();
         let mut noise = resolution(point.loss, epsilon).max(self.least() / epsilon.sqrt());
         let weights = &point.weights;
-        for draws in
-            gaussian([2, weights.dims()[0]], 1.0, (&weights.device(), weights.dtype()), seed)
-                .iter_dim(0)
-        {
-            let shift = draws.squeeze_dim(0) * weights.clone() * epsilon;
+        let draws =
+            gaussian([2, weights.dims()[0]], 1.0, (&weights.device(), weights.dtype()), seed);
+        for index in 0..2 {
+            let shift = draws.row(index).squeeze_dim(0) * weights.clone() * epsilon;
             let near = self.point(point.weights.clone() + shift)?;
             noise = near.map_or(noise, |near| noise.max(2.0 * (near.loss - point.loss).abs()));
         }
@@ -167,18 +180,29 @@ impl<'a, 'data> Meter<'a, 'data> {
         let factors =
             [(&step, &scaled(change.clone())), (&step, &old), (&step, &new), (&new, &new)];
         let dots = factors.map(|(left, right)| algebra::inner_products(left, right));
-        let values = algebra::read(Tensor::cat([&dots[..], &[loss.unsqueeze()]].concat(), 1))?;
+        let mut wanted = [&dots[..], &[loss.unsqueeze()]].concat();
+        if self.fetches {
+            wanted.extend([step.clone(), change.clone(), gradient.clone().unsqueeze()]);
+        }
+        let values = algebra::read(Tensor::cat(wanted, 1))?;
         if !values.iter().all(|value| value.is_finite()) {
             return Ok(None);
         }
 
         let [curvature, initial, slope] = [0, 1, 2].map(|index| values[index] * unit);
         let (loss, gradient_norm) = (values[4], values[3].sqrt() * unit);
+        let is_curved = curvature > 1e-6 * initial.abs();
+        let fetched = self.fetches.then(|| {
+            let (pair, gradient) = values[5..].split_at(2 * weights.dims()[0]);
+            let pair = pair.iter().filter(|_| is_curved).map(|value| value / curvature.sqrt());
+            pair.chain(gradient.iter().copied()).collect()
+        });
         Ok(Some(Trial {
             point: Point { weights, gradient, loss, gradient_norm },
+            fetched,
             length,
             slopes: (initial / length, slope / length),
-            pair: (curvature > 1e-6 * initial.abs()).then(|| Pair::new(step, change, curvature)),
+            pair: is_curved.then(|| Pair::new(step, change, curvature)),
         }))
     }
 

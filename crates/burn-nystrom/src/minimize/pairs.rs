@@ -1,7 +1,7 @@
 //! The L-BFGS correction in matrix form, which reads nothing back from the device.
 
 use burn::tensor::Tensor;
-use burn_curvature::algebra;
+use burn_curvature::algebra::{self, Bundle};
 
 /// A step s and the change y of the gradient along it, each as one row, scaled so that s·y = 1.
 pub(super) struct Pair {
@@ -26,9 +26,9 @@ pub(super) struct Pairs {
 
 struct Ring {
     /// S, `[capacity, dim]`.
-    steps: Tensor<2>,
+    steps: Bundle,
     /// Y, `[capacity, dim]`.
-    changes: Tensor<2>,
+    changes: Bundle,
     /// R⁻¹, where Rᵢⱼ = sᵢ·yⱼ if pair i is no newer than pair j, and 0 otherwise. The two loops of
     /// L-BFGS are the triangular solves with R and its transpose.
     inverse: Tensor<2>,
@@ -44,7 +44,7 @@ impl Pairs {
         let Some(ring) = self.ring.as_ref().filter(|_| count < self.len()) else { return };
         let pair = |index: usize| {
             // A view would keep the whole ring from being overwritten.
-            let copy = |rows: &Tensor<2>| rows.clone().narrow(0, index % self.capacity, 1) * 1.0;
+            let copy = |rows: &Bundle| rows.row(index % self.capacity) * 1.0;
             Pair { step: copy(&ring.steps), change: copy(&ring.changes) }
         };
         let kept: Vec<_> = (self.pushed - count..self.pushed).map(pair).collect();
@@ -60,21 +60,23 @@ impl Pairs {
     pub fn push(&mut self, Pair { step, change }: Pair) {
         let (capacity, [_, dim]) = (self.capacity, step.dims());
         // On Flex, `zeros` writes to all its memory, and `full` leaves it untouched until it is used.
-        let zeros = |columns| Tensor::full([capacity, columns], 0, (&step.device(), step.dtype()));
+        let options = (&step.device(), step.dtype());
+        let zeros = |shape: [usize; 2]| Tensor::full(shape, 0, options);
+        let rows = || Bundle::build([capacity, dim], options, |rows| zeros([rows.len(), dim]));
         let Ring { steps, changes, inverse } = self.ring.take().unwrap_or_else(|| Ring {
-            steps: zeros(dim),
-            changes: zeros(dim),
-            inverse: zeros(capacity),
+            steps: rows(),
+            changes: rows(),
+            inverse: zeros([capacity; 2]),
         });
         let slot = self.pushed % capacity;
         self.pushed += 1;
         let len = self.len();
 
-        let steps = steps.slice_assign([slot..slot + 1, 0..dim], step);
-        let changes = changes.slice_assign([slot..slot + 1, 0..dim], change.clone());
+        let steps = steps.set_row(slot, step);
+        let changes = changes.set_row(slot, change.clone());
 
         // Bordering: R gains the column Sy, so R⁻¹ gains −R⁻¹Sy and a unit row.
-        let overlaps = algebra::inner_products(&change, &steps.clone().narrow(0, 0, len));
+        let overlaps = steps.narrow(0..len).components(&change);
         let inverse = inverse.slice_fill([0..len, slot..slot + 1], 0.0);
         let column =
             algebra::inner_products(&overlaps, &inverse.clone().slice([0..len, 0..len])).neg();
@@ -94,20 +96,20 @@ impl Pairs {
     ) -> Option<Tensor<1>> {
         let len = self.len();
         let ring = self.ring.as_ref().filter(|_| len > 0)?;
-        let steps = ring.steps.clone().narrow(0, 0, len);
-        let changes = ring.changes.clone().narrow(0, 0, len);
+        let steps = ring.steps.narrow(0..len);
+        let changes = ring.changes.narrow(0..len);
         let inverse = ring.inverse.clone().slice([0..len, 0..len]);
 
-        let newest = changes.clone().narrow(0, (self.pushed - 1) % self.capacity, 1);
+        let newest = changes.row((self.pushed - 1) % self.capacity);
         let curvature = algebra::inner_products(&precondition(newest.clone()), &newest);
 
         // The signs are such that each long sum overwrites a product.
         let gradient = gradient.clone().unsqueeze();
-        let first = algebra::inner_products(&algebra::inner_products(&gradient, &steps), &inverse);
-        let rest = algebra::long_matmul(first.clone(), changes.clone()) - gradient;
+        let first = algebra::inner_products(&steps.components(&gradient), &inverse);
+        let rest = changes.weighted(&first) - gradient;
         let start = precondition(rest) / curvature;
-        let second = (first + algebra::inner_products(&start, &changes)).neg();
+        let second = (first + changes.components(&start)).neg();
         let second = algebra::long_matmul(second, inverse);
-        Some((algebra::long_matmul(second, steps) + start).squeeze_dim(0))
+        Some((steps.weighted(&second) + start).squeeze_dim(0))
     }
 }

@@ -133,7 +133,11 @@ impl<'a, 'data> Run<'a, 'data> {
     fn dense_turn(&mut self) -> Result<Turn> {
         let mut dense = self.dense.take().expect("the caller has checked");
         let direction = dense.direction(&self.point.gradient);
-        let Some(trial) = self.config.search.run(&mut self.meter, &self.point, &direction)? else {
+        // On a CPU a second read costs nothing, and only the accepted trial needs it.
+        self.meter.fetches = !self.meter.profile.is_cpu();
+        let trial = self.config.search.run(&mut self.meter, &self.point, &direction)?;
+        self.meter.fetches = false;
+        let Some(trial) = trial else {
             self.schedule.leave_dense(self.steps);
             return Ok(Turn::Again);
         };

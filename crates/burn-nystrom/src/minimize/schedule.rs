@@ -98,7 +98,7 @@ impl Schedule {
     /// Takes note of an automatic `sketch` of this many `products`, and tells whether it is too flat to
     /// help. If so, the next one waits longer, and can be larger for it.
     pub fn finds_flat(&mut self, sketch: &Sketch, products: usize) -> bool {
-        let (Some(basis), [largest, .., least]) = (sketch.basis(), sketch.eigenvalues()) else {
+        let (Some(basis), [largest, .., least]) = (sketch.vectors(), sketch.eigenvalues()) else {
             return false;
         };
         let is_partial = sketch.rank() == products && products < basis.dims()[1];
@@ -167,7 +167,12 @@ impl Schedule {
     fn affordable(&self, meter: &Meter<'_, '_>) -> Option<Plan> {
         let (cost, dim) = (meter.sample_cost, meter.objective.parameters().dim());
         let allowed = TIME_SHARE * self.interval * gradient_seconds(&meter.cost, &meter.profile);
+        let in_buffer = meter.profile.rows_in_buffer(dim, meter.objective.parameters().dtype());
         let share = |size: usize| {
+            // Each buffer of products is a pass, and a shuffled stream never repeats a sample.
+            if size > in_buffer {
+                return 1.0;
+            }
             let wanted = (LEAST_ROWS + ROWS_PER_PRODUCT * size as f64) / cost.rows as f64;
             (wanted.min(1.0) * cost.parts as f64).ceil() / cost.parts as f64
         };
@@ -216,5 +221,7 @@ fn sketch_seconds(cost: &Cost, profile: &Profile, dim: usize, size: usize, share
     let products = share * (gradient_seconds(cost, profile) + size * product);
     // Eight products of tall matrices, drawing and copying them, and the square algebra on the host.
     let algebra = 16.0 * size * size * dim / profile.flops + 20.0 * size * dim / profile.elements;
-    profile.round_seconds + products + algebra + 50.0 * size.powi(3) / HOST.flops
+    // On a GPU, the reads between those products take a further round.
+    let rounds = if profile.is_cpu() { 1.0 } else { 2.0 };
+    rounds * profile.round_seconds + products + algebra + 50.0 * size.powi(3) / HOST.flops
 }

@@ -65,9 +65,9 @@ impl Vectors {
     }
 
     /// Ω itself, for probes of length `dim`.
-    pub fn rows(&self, dim: usize, options: (&Device, DType)) -> Tensor<2> {
+    pub fn rows(&self, dim: usize, options: (&Device, DType)) -> Bundle {
         let zeros = |rows: Range<usize>| Tensor::zeros([rows.len(), dim], options);
-        self.shift(Bundle::build([self.count(), dim], options, zeros), 1.0).into_tensor()
+        self.shift(Bundle::build([self.count(), dim], options, zeros), 1.0)
     }
 
     /// The products ΩH, on the device of the `operator` H.
@@ -95,12 +95,7 @@ impl Vectors {
     }
 
     /// The sketch of the operator that gave these `products`, cut to `rank`.
-    pub fn sketch(
-        &self,
-        products: impl Into<Bundle>,
-        rank: Option<usize>,
-    ) -> crate::Result<Sketch> {
-        let products = products.into();
+    pub fn sketch(&self, products: Bundle, rank: Option<usize>) -> crate::Result<Sketch> {
         let core = self.core(&products);
         factor::factor(products, core, rank.unwrap_or(self.count()))
     }
@@ -140,24 +135,15 @@ pub(super) fn filled(
     seed: u64,
 ) -> crate::Result<Bundle> {
     let count = size - kept.as_ref().map_or(0, |kept| kept.dims()[0]);
-    let fresh = gaussian_rows([count, dim], (dim as f32).sqrt().recip(), options, seed);
+    let fresh = gaussian([count, dim], (dim as f32).sqrt().recip(), options, seed);
     super::cholesky::orthonormalize(match kept {
         Some(kept) => kept.append(fresh),
         None => fresh,
     })
 }
 
-pub(crate) fn gaussian(
-    shape: [usize; 2],
-    spread: f32,
-    options: (&Device, DType),
-    seed: u64,
-) -> Tensor<2> {
-    gaussian_rows(shape, spread, options, seed).into_tensor()
-}
-
 /// Independent normal draws with this standard deviation, which `seed` alone decides.
-pub(crate) fn gaussian_rows(
+pub(crate) fn gaussian(
     [count, dim]: [usize; 2],
     spread: f32,
     options @ (device, dtype): (&Device, DType),

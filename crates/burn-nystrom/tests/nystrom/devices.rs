@@ -6,13 +6,16 @@ use burn::optim::{GradientsParams, ModuleOptimizer};
 use burn::tensor::{DType, Device, Tensor};
 use burn_nystrom::curvature::device::Profile;
 use burn_nystrom::{
-    Error, LayerNystromConfig, NystromConfig, NystromOptimizer, Probes, Sketch, SketchConfig,
-    SketchSize,
+    Error, LayerNystromConfig, Method, MinimizerConfig, NystromConfig, NystromOptimizer, Outcome,
+    Probes, Sketch, SketchConfig, SketchSize,
 };
 use faer::Col;
 use support::Backend;
 
-use crate::catalogue::{Rows, device, gaussian, relative_error, tensor, with_spectrum};
+use crate::catalogue::{
+    Logistic, Rows, Vector, column, device, gaussian, methods, observed, relative_error, tensor,
+    vector, with_spectrum,
+};
 use crate::minibatch::{assert_close, linear};
 
 /// Two layers of 12 by 12: 312 weights, 1248 bytes.
@@ -121,6 +124,82 @@ fn mini_batch_optimizers_descend_as_far_under_tf32() {
     }
 }
 
+#[test]
+fn each_full_batch_method_finds_the_optimum_in_small_buffers_under_tf32() {
+    let problem = Logistic::new(40, 80);
+    let (data, optimum) = (problem.data(DType::F32), problem.optimum());
+    // The data fills a buffer, which holds 40 of the 50 columns or of the 100 pairs.
+    let profile = Profile::CUDA.with_largest_buffer(40 * 80 * 4);
+    for config in methods() {
+        let run = || config.init().minimize(problem.start(DType::F32), &data, Logistic::loss);
+        let solution = profile.simulate(run).unwrap();
+        assert_eq!(solution.outcome, Outcome::Converged, "{config:?}");
+        let error = relative_error(&column(solution.model.val()), &optimum);
+        assert!(error < 1e-3, "{config:?}: {error:e}");
+    }
+}
+
+/// Least squares with an exact fit, on columns whose scales fall by this `factor`.
+fn least_squares(dim: usize, factor: f64) -> (Vector, Rows) {
+    let scales = Col::from_fn(dim, |j| factor.powf(-(j as f64) / dim as f64));
+    let features =
+        gaussian(2 * dim, dim, 0) * scales.as_diagonal() * gaussian(dim, dim, 1).qr().compute_Q();
+    let targets = &features * gaussian(dim, 1, 2);
+    let data = [&features, &targets].map(|it| tensor(it, &device(), DType::F32));
+    (vector(&vec![0.0; dim], DType::F32), data.into())
+}
+
+fn squares(weights: &Vector, (features, targets): Rows) -> Tensor<1> {
+    let profile = Profile::of(&features.device());
+    (profile.native_matmul(features, weights.val().unsqueeze_dim(1)) - targets).square().mean()
+}
+
+/// TF32's own products would level off near 1e-7.
+#[test]
+fn under_tf32_converged_means_what_it_does_on_a_cpu() {
+    let (start, data) = least_squares(30, 100.0);
+    let run = |method| {
+        let config = MinimizerConfig::new().with_method(method);
+        let solution =
+            Profile::CUDA.simulate(|| config.init().minimize(start.clone(), &data, squares));
+        let solution = solution.unwrap();
+        (solution.outcome, squares(&solution.model, data.clone()).into_scalar::<f64>())
+    };
+    let (outcome, loss) = run(Method::Exact);
+    assert!(outcome == Outcome::Converged && loss < 1e-11, "{outcome:?} at {loss:e}");
+    // Differences run the loss on the device's own products.
+    let (outcome, loss) = run(Method::Differences);
+    assert!(outcome == Outcome::Stalled && loss < 1e-4, "{outcome:?} at {loss:e}");
+}
+
+#[test]
+fn a_gpu_takes_larger_sketches_and_ends_at_the_same_loss() {
+    let problem = Logistic::new(1000, 300);
+    let data = problem.data(DType::F32);
+    let run = || {
+        let start = (problem.start(DType::F32), &data);
+        let (solution, ranks) =
+            observed(&MinimizerConfig::new(), start, Logistic::loss, |it| it.rank);
+        (solution.loss, ranks.into_iter().find(|rank| *rank > 0).unwrap_or(0))
+    };
+    let ((on_cpu, small), (on_gpu, large)) = (run(), Profile::GPU.simulate(run));
+    assert!(large >= 64 && large > 2 * small, "{large} against {small}");
+    assert!((on_gpu / on_cpu - 1.0).abs() < 1e-5, "{on_gpu} against {on_cpu}");
+}
+
+#[test]
+fn on_a_gpu_the_dense_matrix_learns_from_the_trials_own_read() {
+    let run = || {
+        let config = MinimizerConfig::new().with_max_steps(400);
+        let note = |step: &burn_nystrom::Step<'_>| step.damping == 0.0 && step.step > 200;
+        let (solution, dense) = observed(&config, (network(), &batch(0)), loss, note);
+        assert!(dense.iter().filter(|it| **it).count() > 100, "the dense matrix has taken over");
+        solution.loss
+    };
+    let (on_cpu, on_gpu) = (run(), narrow().simulate(run));
+    assert!(on_gpu < 30.0 * on_cpu, "{on_gpu:e} against {on_cpu:e}");
+}
+
 /// The eigenvalues span 1e5, so TF32's own products would lose the small ones and the damping's sign.
 #[test]
 fn a_sketch_in_several_buffers_under_tf32_solves_as_on_a_cpu() {
@@ -192,6 +271,17 @@ fn at_real_size_the_one_line_optimizer_steps() {
         let gradients =
             GradientsParams::from_grads(wide_loss(&model, batch.clone()).backward(), &model);
         LayerNystromConfig::new().init().step(1e-4, model, gradients)
+    });
+}
+
+/// Ten secant pairs take two buffers for their steps and two for their changes.
+#[test]
+#[ignore = "needs a WGPU adapter, and minutes on a software one"]
+fn at_real_size_minimize_steps() {
+    assert_descends(|model, batch| {
+        let solution =
+            MinimizerConfig::new().with_max_steps(2).init().minimize(model, batch, wide_loss);
+        solution.unwrap().model
     });
 }
 
