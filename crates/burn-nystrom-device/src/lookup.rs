@@ -27,12 +27,12 @@ impl Profile {
 
         let device = device.clone().without_autodiff();
         let name = format!("{device:?}");
-        // A recording computes nothing. It runs later, under the profile of a real device.
+        // A recording must hold the operations as they were asked for, whatever is simulated.
         if name.starts_with("Device<Capture") {
-            return Self::GPU;
+            return Self { processor: Processor::Recorder, ..Self::CPU };
         }
         let mut profile = Self::named(&name);
-        if !profile.is_cpu() && profile.product_bits == f32::MANTISSA_DIGITS {
+        if profile.is_gpu() && profile.product_bits == f32::MANTISSA_DIGITS {
             profile.product_bits = profile.measure_product_bits(&device);
         }
         KNOWN.write().unwrap_or_else(PoisonError::into_inner).push((device, profile));

@@ -12,6 +12,8 @@ pub enum Processor {
     ThreadPool,
     /// Behind a queue, so that reading a result means waiting: a GPU, or a remote device.
     Gpu,
+    /// Nowhere yet: Burn's capture device notes them, and they run later under a real profile.
+    Recorder,
 }
 
 /// A description of a device. [`Profile::of`] finds it.
@@ -85,7 +87,12 @@ impl Profile {
 
     /// Whether its tensors lie in main memory, where reading them costs no wait.
     pub fn is_cpu(&self) -> bool {
-        self.processor != Processor::Gpu
+        matches!(self.processor, Processor::Caller | Processor::ThreadPool)
+    }
+
+    /// Whether its operations wait in a queue, and each should be wide enough for many workers.
+    pub fn is_gpu(&self) -> bool {
+        self.processor == Processor::Gpu
     }
 
     /// Whether operations run on the thread that calls them.

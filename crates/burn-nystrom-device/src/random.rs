@@ -26,7 +26,7 @@ impl Profile {
         generator: &mut impl Rng,
         device: &Device,
     ) -> Option<Tensor<1>> {
-        if self.is_cpu() || count <= FEW {
+        if !self.is_gpu() || count <= FEW {
             return None;
         }
         let mut uniform = || uniform(count, generator, device);

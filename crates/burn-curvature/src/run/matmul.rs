@@ -20,14 +20,14 @@ impl Machine {
     pub fn matmul(&self, left: Raw, right: Raw) -> Raw {
         match (raw::dims(&left).as_slice(), raw::dims(&right).as_slice()) {
             ([.., 1], _) if !self.multiplies_on_flex(&left, &right) => B::float_mul(left, right),
-            (&[1, terms], &[_, columns]) if !self.profile.is_cpu() && terms * columns > 0 => {
+            (&[1, terms], &[_, columns]) if self.profile.is_gpu() && terms * columns > 0 => {
                 row_times(left, right)
             }
-            (&[rows, terms], &[_, 1]) if !self.profile.is_cpu() && rows * terms > 0 => {
+            (&[rows, terms], &[_, 1]) if self.profile.is_gpu() && rows * terms > 0 => {
                 raw::transpose(row_times(raw::transpose(right), raw::transpose(left)))
             }
             (&[rows, terms], &[_, columns])
-                if !self.profile.is_cpu()
+                if self.profile.is_gpu()
                     && terms > LONG_SUM
                     && (1..=FEW_OUTPUTS).contains(&(rows * columns)) =>
             {

@@ -5,7 +5,7 @@ use crate::oracle::{Oracle, assert_agrees, assert_close, curved, device, random,
 use burn::module::Module;
 use burn::nn::attention::{MhaInput, MultiHeadAttentionConfig};
 use burn::nn::conv::Conv1dConfig;
-use burn::nn::{BatchNormConfig, LayerNormConfig};
+use burn::nn::{BatchNormConfig, LayerNormConfig, Linear, LinearConfig};
 use burn::tensor::Tensor;
 use burn::tensor::activation::{gelu, softmax};
 use burn_curvature::{Error, InputDerivatives, Objective};
@@ -37,6 +37,22 @@ fn each_order_is_the_slope_of_the_one_before() {
     }
     let beyond = InputDerivatives::new(&model, x, Mlp::forward).unwrap().partial(&[4]);
     assert!(matches!(beyond, Err(Error::OutOfRange { .. })));
+}
+
+/// A GPU's way to multiply by one column must not enter a recording, which may run anywhere.
+#[test]
+fn a_recorded_network_of_one_output_costs_what_its_forward_pass_does() {
+    let layer = seeded(LinearConfig::new(40, 1).init(&device()));
+    let x = random([100, 40], 5, &device());
+    let elements = |loss: fn(&Linear, Tensor<2>) -> Tensor<1>| {
+        Objective::new(&layer, &x, loss).unwrap().cost().unwrap().elements
+    };
+    let found = elements(|layer, x| {
+        let mut u = InputDerivatives::new(layer, x, Linear::forward).unwrap();
+        u.partial(&[]).unwrap().square().mean()
+    });
+    let expected = elements(|layer, x| layer.forward(x).square().mean());
+    assert!(found < 1.2 * expected, "{found} against {expected}");
 }
 
 #[test]

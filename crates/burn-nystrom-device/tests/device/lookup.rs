@@ -55,7 +55,8 @@ fn a_simulation_ends_with_its_scope_and_stays_on_its_thread() {
 
 #[test]
 fn a_recording_is_not_measured_or_simulated() {
-    assert_eq!(Profile::CUDA.simulate(|| Profile::of(&Device::capture())), Profile::GPU);
+    let profile = Profile::CUDA.simulate(|| Profile::of(&Device::capture()));
+    assert_eq!((profile.is_cpu(), profile.is_gpu(), profile.product_bits), (false, false, 24));
 }
 
 #[test]
