@@ -1,10 +1,23 @@
 //! Choosing a Burn device by name.
 
-use std::fmt;
+use std::{fmt, sync::LazyLock};
 
 use anyhow::Context;
 use burn::tensor::Device;
 use clap::ValueEnum;
+
+use crate::hush::Hush;
+
+/// WGPU's adapters, and what their drivers printed. None is opened, which would panic where there
+/// is none.
+static ADAPTERS: LazyLock<(Vec<Device>, String)> = LazyLock::new(|| {
+    let mut hush = Hush::new();
+    let adapters = cfg_select! {
+        feature = "wgpu" => Device::enumerate(burn::tensor::DeviceType::Wgpu).into_vec(),
+        _ => Vec::new(),
+    };
+    (adapters, hush.held())
+});
 
 /// A Burn back end, as named on a command line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -32,9 +45,16 @@ impl Backend {
             Self::Ndarray => anyhow::bail!("this build lacks the `ndarray` feature"),
             Self::Wgpu => {
                 anyhow::ensure!(cfg!(feature = "wgpu"), "this build lacks the `wgpu` feature");
-                hardware_gpu()
-                    .or_else(|| adapters().into_iter().next())
-                    .context("WGPU found no adapter: install a Vulkan, Metal or DirectX 12 driver")
+                let (adapters, messages) = &*ADAPTERS;
+                let device = hardware_gpu().or_else(|| adapters.first().cloned());
+                let device = device.with_context(|| {
+                    let advice = "install a Vulkan, Metal or DirectX 12 driver";
+                    format!("WGPU found no adapter: {advice}\n{messages}").trim_end().to_owned()
+                })?;
+                // Opening the device loads the drivers again.
+                let _hush = Hush::new();
+                device.sync()?;
+                Ok(device)
             }
         }
     }
@@ -53,7 +73,7 @@ pub fn hardware_gpu() -> Option<Device> {
 
     let discrete = Device::wgpu(DeviceKind::DiscreteGpu(0));
     let software = Device::wgpu(DeviceKind::Cpu);
-    adapters().into_iter().filter(|it| *it != software).min_by_key(|it| *it != discrete)
+    ADAPTERS.0.iter().filter(|it| **it != software).min_by_key(|it| **it != discrete).cloned()
 }
 
 /// Always `None`: this build lacks the `wgpu` feature.
@@ -62,10 +82,13 @@ pub fn hardware_gpu() -> Option<Device> {
     None
 }
 
-/// Lists adapters without opening one, which would panic where there is none.
-fn adapters() -> Vec<Device> {
+/// The name that the driver gives the adapter of `device`, if it has one.
+pub fn adapter_name(device: &Device) -> Option<String> {
     cfg_select! {
-        feature = "wgpu" => Device::enumerate(burn::tensor::DeviceType::Wgpu).into_vec(),
-        _ => Vec::new(),
+        feature = "wgpu" => device.identity().map(|identity| identity.name),
+        _ => {
+            let _ = device;
+            None
+        }
     }
 }

@@ -4,6 +4,7 @@ mod backend;
 mod bars;
 mod download;
 mod files;
+mod hush;
 pub mod loopback;
 mod memory;
 mod plot;
@@ -11,7 +12,7 @@ pub mod progress;
 mod statistics;
 mod table;
 
-pub use backend::{Backend, hardware_gpu};
+pub use backend::{Backend, adapter_name, hardware_gpu};
 pub use bars::BarChart;
 pub use download::{Cache, checksum, verify};
 pub use files::{write_atomic, write_json};
