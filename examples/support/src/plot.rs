@@ -139,6 +139,10 @@ impl LinePlot {
             .draw()?;
         for (index, ((name, _), curve)) in self.series.iter().zip(curves).enumerate() {
             let stroke = colour(index).stroke_width(2);
+            // A line through one point would not show.
+            if let [point] = curve[..] {
+                chart.draw_series([Circle::new(point, 3, stroke.filled())])?;
+            }
             chart.draw_series(LineSeries::new(curve, stroke))?;
             let y = 52 + 19 * index as i32;
             legend.draw(&PathElement::new([(0, y), (20, y)], stroke))?;

@@ -45,6 +45,7 @@ fn a_plot_escapes_text_and_leaves_out_points_it_cannot_show() {
     LinePlot::save_grid(&path, &[plot, empty, flat], 2).unwrap();
     let svg = fs::read_to_string(path).unwrap();
     assert!(svg.contains("&lt;title&gt; ") && svg.contains("a &amp; b") && svg.contains("1e-6"));
+    assert_eq!(svg.matches("<circle").count(), 1);
 }
 
 #[test]
