@@ -10,9 +10,42 @@ use super::{Contest, Goal, Settings};
 use crate::baselines::Progress;
 
 /// A long run is judged whenever its passes have grown by this factor, a short one at every step.
-const SPACING: f64 = 1.02;
+const FINE: f64 = 1.02;
+/// The same for a run that only helps to choose settings, where time is short.
+const COARSE: f64 = 1.25;
 /// Timed repeats stop early once they have taken this long together.
 const REPEAT_SECONDS: f64 = 2.0;
+
+/// When a run is judged, and when it is stopped.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Limits {
+    /// The most passes over the data.
+    pub passes: f64,
+    /// The most time on the clock.
+    pub seconds: f64,
+    spacing: f64,
+}
+
+impl Limits {
+    pub fn new(passes: usize, seconds: f64) -> Self {
+        Self { passes: passes as f64, seconds, spacing: FINE }
+    }
+
+    /// The same with a tenth of the checkpoints. Beside a GPU, judging takes longer than running.
+    pub fn coarse(self) -> Self {
+        Self { spacing: COARSE, ..self }
+    }
+}
+
+/// What a run is for.
+#[derive(Clone, Copy)]
+enum Purpose {
+    /// Its weights are read at each checkpoint.
+    Judging,
+    /// The host may run ahead of the device as it would in real use, but for a wait at each of
+    /// these counts of passes.
+    Timing([f64; 2]),
+}
 
 /// Where a run stood at one moment.
 #[derive(Clone, Copy, Debug)]
@@ -30,18 +63,19 @@ pub(super) struct Checkpoint {
 pub(super) struct Trace {
     pub settings: Settings,
     pub checkpoints: Vec<Checkpoint>,
+    pub limits: Limits,
 }
 
 impl Trace {
-    /// Runs to the goal, for at most `passes` over the data and `seconds` on the clock.
+    /// Runs to the goal, or to the `limits`.
     pub fn record(
         contest: &impl Contest,
         goal: Goal,
         settings: Settings,
-        (passes, seconds): (f64, f64),
+        limits: Limits,
     ) -> anyhow::Result<Self> {
         let mut checkpoints = Vec::new();
-        timed(contest, settings, passes, |elapsed, progress| {
+        timed(contest, settings, limits, Purpose::Judging, |elapsed, progress| {
             let score = contest.score(&progress.weights)?;
             let (gap, test_error) = (goal.gap(score.loss), score.test_error);
             let Progress { gradients, products, passes, .. } = progress;
@@ -53,9 +87,9 @@ impl Trace {
                 products,
                 passes,
             });
-            Ok(gap > goal.marks()[1] && gap.is_finite() && elapsed < seconds)
+            Ok(gap > goal.marks()[1] && gap.is_finite() && elapsed < limits.seconds)
         })?;
-        Ok(Self { settings, checkpoints })
+        Ok(Self { settings, checkpoints, limits })
     }
 
     /// The first checkpoint at or under `gap`.
@@ -76,14 +110,14 @@ impl Trace {
         goal: Goal,
         repeats: usize,
     ) -> anyhow::Result<()> {
-        let Some(last) = goal.marks().iter().rev().find_map(|mark| self.reaching(*mark)).copied()
-        else {
-            return Ok(());
-        };
+        let [coarse, fine] = goal.marks().map(|mark| self.reaching(mark).map(|it| it.passes));
+        let Some(first) = coarse else { return Ok(()) };
+        let limits = Limits { passes: fine.unwrap_or(first), ..self.limits };
+        let purpose = Purpose::Timing([first, limits.passes]);
         let (began, mut runs) = (Instant::now(), Vec::new());
         while runs.len() < repeats && began.elapsed().as_secs_f64() < REPEAT_SECONDS {
             let mut times = Vec::new();
-            timed(contest, self.settings, last.passes, |elapsed, _| {
+            timed(contest, self.settings, limits, purpose, |elapsed, _| {
                 times.push(elapsed);
                 Ok(true)
             })?;
@@ -102,12 +136,13 @@ impl Trace {
     }
 }
 
-/// Runs `settings` for at most `passes`, and hands each checkpoint with its time to `judge`, which
+/// Runs `settings` up to the limit on passes, and hands each checkpoint with its time to `judge`, which
 /// says whether to go on. Setting up the optimizer is on the clock.
 fn timed(
     contest: &impl Contest,
     settings: Settings,
-    passes: f64,
+    Limits { passes, spacing, .. }: Limits,
+    purpose: Purpose,
     mut judge: impl FnMut(f64, Progress) -> anyhow::Result<bool>,
 ) -> anyhow::Result<()> {
     let model = contest.start();
@@ -119,20 +154,26 @@ fn timed(
     let mut check = |progress: Progress| -> anyhow::Result<bool> {
         let done = progress.passes;
         skipped = None;
-        if done < (judged_at * SPACING).min(passes) {
+        if done < (judged_at * spacing).min(passes) {
             skipped = Some(progress);
             return Ok(true);
         } else if done > passes {
             return Ok(false);
         }
-        device.sync()?;
+        let waits = match purpose {
+            Purpose::Judging => true,
+            Purpose::Timing(marks) => marks.iter().any(|&mark| judged_at < mark && mark <= done),
+        };
+        if waits {
+            device.sync()?;
+        }
         elapsed += resumed.elapsed().as_secs_f64();
         let go_on = judge(elapsed, progress)? && done < passes;
         (judged_at, resumed) = (done, Instant::now());
         Ok(go_on)
     };
     let mut verdict = Ok(true);
-    settings.run(contest, model, &mut |progress| {
+    settings.run(contest, (model, matches!(purpose, Purpose::Judging)), &mut |progress| {
         verdict = check(progress);
         if matches!(verdict, Ok(true)) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;

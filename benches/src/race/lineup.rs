@@ -1,44 +1,32 @@
-//! Who races, under which limits, and on which generated problems.
+//! Who races on full batches, and under which limits.
+
+use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use burn::tensor::Device;
 use burn_curvature::Batch;
-use clap::ValueEnum;
+use support::progress;
 
-use super::clock::Trace;
+use super::builtin::Generated;
+use super::clock::{Limits, Trace};
 use super::tuning::Tuner;
-use super::{Contest, Entrant, Goal, Report, Settings, Standing};
+use super::{Budget, Builtin, Conditions, Contest, Entrant, Goal};
+use super::{Rates, Report, Settings, Standing};
 use crate::dataset::Dataset;
-use crate::generated::Generator;
 use crate::linear::LinearProblem;
 use crate::networks::Problem;
 
-/// The rows of a network's data, and the epochs of the Adam run that sets its target.
-const NETWORK_ROWS: usize = 2048;
+/// The epochs of the Adam run that sets a network's target.
 const NETWORK_EPOCHS: usize = 100;
 /// The shares of the columns in the published study of the sketch's size.
 const SKETCH_SHARES: [f64; 6] = [0.01, 0.02, 0.05, 0.1, 0.15, 0.2];
-
-/// A generated problem. They run in this order, the quick ones first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Builtin {
-    /// Logistic, 50,000×22 like ijcnn1.
-    Tall,
-    /// Logistic, 300×10,000.
-    Wide,
-    /// Logistic, 40,000×100, with under 1% of the rows positive.
-    Rare,
-    /// Logistic, 20,000×100, with feature scales from 0.03 to 30 that are not standardised.
-    Unscaled,
-    /// A tanh network that fits a smooth function.
-    Regression,
-    /// Logistic, 6,000×5,000 like gisette, ill-conditioned.
-    Dense,
-    /// Logistic, 200,000×2,000. Run by default on a hardware GPU only.
-    Large,
-    /// A small convolutional classifier.
-    Cnn,
-}
+/// On a budget: the share of it that one run may take,
+const RUN_SHARE: f64 = 1.0 / 30.0;
+/// that of what is left which goes to setting a network's target,
+const TARGET_SHARE: f64 = 0.3;
+/// and the passes of the two runs that warm up. Only an entrant without a rate makes the second,
+/// since its later steps may need other kernels.
+const WARM_UP: [usize; 2] = [2, 100];
 
 /// The entrants and the rules of a race.
 #[derive(Clone, Debug)]
@@ -57,6 +45,15 @@ pub struct Lineup {
     pub tuning_seconds: f64,
     /// Earlier reports, whose tuned settings are used again on problems of the same name.
     pub tuned: Vec<Report>,
+    /// The rates on which a race with a budget starts.
+    pub rates: Rates,
+    /// The time for the race, if it is limited.
+    pub budget: Option<Budget>,
+}
+
+/// The name of a race on a linear model of this `data`.
+pub(super) fn linear_name(data: &str, penalty: f64) -> String {
+    format!("{data}, λ = {penalty:e}")
 }
 
 impl Lineup {
@@ -77,7 +74,8 @@ impl Lineup {
         let contest = LinearProblem::new(train, test, penalty, &self.device);
         let optimum = contest.optimum().with_context(|| format!("cannot race on {name}"))?;
         let goal = Goal::Optimum { model: train.model(), initial: contest.initial(), optimum };
-        self.race(format!("{name}, λ = {penalty:e}"), &contest, goal, None)
+        let conditions = self.warm_up(&contest)?;
+        self.race(linear_name(name, penalty), &contest, (goal, None), conditions)
     }
 
     /// Races on a generated problem: once for each of `penalties` if it is a logistic one.
@@ -85,45 +83,66 @@ impl Lineup {
     /// # Errors
     /// As [`linear`](Self::linear), or if the problem does not fit in memory.
     pub fn builtin(&self, problem: Builtin, penalties: &[f64]) -> anyhow::Result<Vec<Report>> {
-        let name = format!("{problem:?}").to_lowercase();
-        let shape = |rows, features, correlation| Generator {
-            rows,
-            features,
-            correlation,
-            bias: 0.0,
-            decades: 0.0,
+        let name = problem.to_string();
+        let [train, test] = match problem.generate(&self.device)? {
+            Generated::Linear(data) => data,
+            Generated::Network(network) => return Ok(vec![self.network(name, &network)?]),
         };
-        let generator = match problem {
-            Builtin::Dense => shape(6_000, 5_000, 0.99),
-            Builtin::Tall => shape(50_000, 22, 0.8),
-            Builtin::Wide => shape(300, 10_000, 0.99),
-            Builtin::Rare => Generator { bias: -12.0, ..shape(40_000, 100, 0.9) },
-            Builtin::Unscaled => Generator { decades: 3.0, ..shape(20_000, 100, 0.5) },
-            Builtin::Large => shape(200_000, 2_000, 0.99),
-            Builtin::Regression => return Ok(vec![self.network(name, Problem::waves)?]),
-            Builtin::Cnn => return Ok(vec![self.network(name, Problem::patterns)?]),
+        let race = |(index, &penalty)| {
+            let share = 1.0 / (penalties.len() - index) as f64;
+            let lineup = Self { budget: self.budget.map(|it| it.next(share)), ..self.clone() };
+            lineup.linear(&name, (&train, Some(&test)), penalty)
         };
-        let [train, test] = generator.generate()?;
-        penalties
-            .iter()
-            .map(|&penalty| self.linear(&name, (&train, Some(&test)), penalty))
-            .collect()
+        penalties.iter().enumerate().map(race).collect()
     }
 
     /// Races to the loss at which tuned Adam ends.
-    fn network(&self, name: String, make: fn(usize, &Device) -> Problem) -> anyhow::Result<Report> {
-        let contest = make(NETWORK_ROWS, &self.device.clone().autodiff());
-        let epochs = NETWORK_EPOCHS.min(self.passes);
-        let adam = self.best(&name, Entrant::Adam, &contest, Goal::Loss(0.0), epochs, None)?;
-        self.race(name, &contest, Goal::Loss(adam.final_gap()), Some(adam))
+    fn network(&self, name: String, contest: &Problem) -> anyhow::Result<Report> {
+        let mut conditions = self.warm_up(contest)?;
+        let spinner = progress::spinner(format!("{name}: setting the target"));
+        // On a budget, the others get twice as long as Adam had.
+        let limits = Limits::new(NETWORK_EPOCHS.min(self.passes), self.longest_run() / 2.0);
+        let search = (Goal::Loss(0.0), limits, TARGET_SHARE);
+        let (adam, is_cut) = self.best(&name, Entrant::Adam, contest, search, None)?;
+        drop(spinner);
+        conditions.searched(Entrant::Adam, is_cut);
+        self.race(name, contest, (Goal::Loss(adam.final_gap()), Some(adam)), conditions)
     }
 
+    /// The most time on a run's clock.
+    fn longest_run(&self) -> f64 {
+        self.budget.map_or(f64::INFINITY, |budget| RUN_SHARE * budget.whole())
+    }
+
+    /// On a budget, runs every entrant briefly, so that compiling kernels uses up no run's time.
+    fn warm_up(&self, contest: &impl Contest) -> anyhow::Result<Conditions> {
+        if self.budget.is_none() {
+            return Ok(Conditions::default());
+        }
+        let (began, rows) = (Instant::now(), contest.data().rows());
+        let candidates: Vec<_> = self.entrants.iter().flat_map(|it| it.candidates(rows)).collect();
+        let bar = progress::bar("Warming up", candidates.len());
+        for settings in bar.wrap_iter(candidates.into_iter()) {
+            let runs = WARM_UP.into_iter().zip([f64::INFINITY, self.longest_run()]);
+            for (passes, seconds) in runs.take(if settings.has_rate() { 1 } else { 2 }) {
+                let limits = Limits::new(passes.min(self.passes), seconds).coarse();
+                Trace::record(contest, Goal::Loss(0.0), settings.lasting(passes), limits)?;
+            }
+        }
+        Ok(Conditions {
+            warm_up_seconds: began.elapsed().as_secs_f64(),
+            longest_run_seconds: Some(self.longest_run()),
+            search_cut_short: Vec::new(),
+        })
+    }
+
+    /// Races to the `goal`, which a run of `adam` may have set.
     fn race(
         &self,
         name: String,
         contest: &impl Contest,
-        goal: Goal,
-        adam: Option<Trace>,
+        (goal, adam): (Goal, Option<Trace>),
+        mut conditions: Conditions,
     ) -> anyhow::Result<Report> {
         let sized = SKETCH_SHARES.map(|share| (Entrant::Ngd1, Some(Settings::Ngd1(Some(share)))));
         let field = match self.sketch_sizes {
@@ -132,45 +151,53 @@ impl Lineup {
                 .map(|entrant| (*entrant, None))
                 .collect(),
         };
-        let mut runs = Vec::new();
-        for (entrant, settings) in field {
-            eprintln!("{name}: {entrant}");
-            let mut trace = match (settings, &adam) {
-                (Some(settings), _) => {
-                    Trace::record(contest, goal, settings, (self.passes as f64, f64::INFINITY))?
-                }
-                (None, adam) => {
+        let (limits, mut runs) = (Limits::new(self.passes, self.longest_run()), Vec::new());
+        let bar = progress::bar("", field.len());
+        for &(entrant, settings) in &field {
+            progress::announce(&bar, format!("{name}: {entrant}"));
+            let (mut trace, is_cut) = match settings {
+                Some(settings) => (Trace::record(contest, goal, settings, limits)?, false),
+                None => {
                     let known = adam.clone().filter(|_| entrant == Entrant::Adam);
-                    self.best(&name, entrant, contest, goal, self.passes, known)?
+                    let share = 1.0 / (field.len() - runs.len()) as f64;
+                    self.best(&name, entrant, contest, (goal, limits, share), known)?
                 }
             };
+            conditions.searched(entrant, is_cut);
             // An entrant with a choice of settings has been warmed up by making it.
-            let is_first = entrant.candidates(1).len() == 1 && trace.settings.descent().is_none();
+            let has_choice = entrant.candidates(1).len() > 1 || trace.settings.has_rate();
+            let is_first = !has_choice && self.budget.is_none();
             let first_run =
                 trace.reaching(goal.marks()[1]).filter(|_| is_first).map(|it| it.seconds);
             trace.retime(contest, goal, self.repeats)?;
             runs.push(Standing::new(entrant, trace, goal, first_run));
+            bar.inc(1);
         }
-        Ok(Report::new(name, goal, runs))
+        Ok(Report { conditions: self.budget.map(|_| conditions), ..Report::new(name, goal, runs) })
     }
 
+    /// The best run of `entrant`, and whether its `share` of the budget that is left was too little.
     fn best(
         &self,
         name: &str,
         entrant: Entrant,
         contest: &impl Contest,
-        goal: Goal,
-        passes: usize,
+        (goal, limits, share): (Goal, Limits, f64),
         known: Option<Trace>,
-    ) -> anyhow::Result<Trace> {
-        match Report::settings(&self.tuned, name, entrant) {
-            Some(settings) => {
-                Trace::record(contest, goal, settings, (passes as f64, f64::INFINITY))
-            }
-            None => {
-                let candidates = entrant.candidates(contest.data().rows());
-                Tuner::new(contest, goal, passes).with(known).best(candidates, self.tuning_seconds)
-            }
+    ) -> anyhow::Result<(Trace, bool)> {
+        if let Some(settings) = Report::settings(&self.tuned, name, entrant) {
+            return Ok((Trace::record(contest, goal, settings, limits)?, false));
         }
+        let candidates = entrant.candidates(contest.data().rows());
+        let tried = known.as_ref().map(|trace| trace.settings);
+        let tuner = Tuner::new(contest, goal, limits.passes as usize).with(known);
+        let Some(budget) = self.budget else {
+            return Ok((tuner.best(candidates, self.tuning_seconds)?, false));
+        };
+        let rates = tried.into_iter().chain(self.rates.of(name).iter().copied());
+        let candidates = candidates.into_iter().map(|it| it.at_known_rate(rates.clone())).collect();
+        // Its best run has yet to be judged closely, and timed.
+        let seconds = (share * budget.left() - 2.0 * limits.seconds).min(self.tuning_seconds);
+        tuner.best_within(candidates, limits.seconds, Budget::new(seconds))
     }
 }

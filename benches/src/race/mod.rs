@@ -1,26 +1,34 @@
 //! Races optimizers to a given loss, with fair clocks.
 
+mod budget;
+mod builtin;
 mod clock;
 mod entrant;
 mod grid;
 mod lineup;
 mod mini_batch;
 mod network;
+mod rates;
 mod report;
 mod schedule;
 mod settings;
+mod suite;
 mod training;
 mod tuning;
 
 use burn::tensor::Tensor;
 
 use crate::Model;
+pub use budget::Budget;
+pub use builtin::Builtin;
 pub use entrant::Entrant;
-pub use lineup::{Builtin, Lineup};
+pub use lineup::Lineup;
 pub use mini_batch::{MiniBatchRace, MiniBatchTable, Overview};
-pub use report::{Report, Standing, Stint, Swap};
+pub use rates::Rates;
+pub use report::{Conditions, Report, Standing, Stint, Swap};
 pub use schedule::{Rule, Schedule};
 pub use settings::Settings;
+pub use suite::Suite;
 pub use training::{Task, Training};
 
 /// A problem on which optimizers are raced from one start, and judged by their flat weights.

@@ -41,6 +41,45 @@ pub struct Report {
     /// In a mini-batch race without noise, the runs that take as long as the one that sets the target.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub equal_time: Vec<Stint>,
+    /// The name of the graphics adapter, if the race ran on one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adapter: Option<String>,
+    /// In a race on a time budget, what that meant.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<Conditions>,
+}
+
+/// How a race was fitted into its time budget.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Conditions {
+    /// The time of all entrants' first short runs, in which a GPU compiles its kernels.
+    pub warm_up_seconds: f64,
+    /// In a full-batch race, the time after which a run is stopped.
+    pub longest_run_seconds: Option<f64>,
+    /// The entrants that had settings left to try when their share of the budget was spent.
+    pub search_cut_short: Vec<String>,
+}
+
+impl Conditions {
+    /// Notes that the search of `entrant` ended, and whether it `is_cut` short.
+    pub(super) fn searched(&mut self, entrant: Entrant, is_cut: bool) {
+        if is_cut && !self.search_cut_short.contains(&entrant.to_string()) {
+            self.search_cut_short.push(entrant.to_string());
+        }
+    }
+}
+
+impl fmt::Display for Conditions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Warm-up, which no time above includes: {:.1} s.", self.warm_up_seconds)?;
+        if let Some(seconds) = self.longest_run_seconds {
+            write!(f, " The limit on a run: {seconds:.1} s.")?;
+        }
+        if self.search_cut_short.is_empty() {
+            return Ok(());
+        }
+        write!(f, " Time ran out in the tuning of {}.", self.search_cut_short.join(", "))
+    }
 }
 
 /// One optimizer's runs of a given duration. Each figure is the median of the seeds.
@@ -164,6 +203,8 @@ impl Report {
             pacemaker: None,
             untuned: Vec::new(),
             equal_time: Vec::new(),
+            adapter: None,
+            conditions: None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! An optimizer with all its settings, ready to run on any contest.
 
-use std::{fmt, ops::ControlFlow};
+use std::{fmt, mem::discriminant, ops::ControlFlow};
 
 use burn::module::ParamGroup;
 use burn_curvature::{Batch, Parameters};
@@ -58,10 +58,32 @@ impl Settings {
         }
     }
 
+    pub(super) fn has_rate(mut self) -> bool {
+        self.descent().is_some()
+    }
+
+    /// Whether its rate falls to 0, so that it must know its length from the start.
+    pub(super) fn decays(mut self) -> bool {
+        self.descent().is_some_and(|descent| descent.batch.is_some())
+    }
+
+    /// The same with its rate falling, or its run ending, after this many `epochs`.
+    pub(super) fn lasting(mut self, epochs: usize) -> Self {
+        self.descent().into_iter().for_each(|descent| descent.epochs = epochs);
+        self
+    }
+
+    /// The first of `known` with the same optimizer and batches, or else itself.
+    pub(super) fn at_known_rate(self, known: impl IntoIterator<Item = Self>) -> Self {
+        let kind = |mut it: Self| (discriminant(&it), it.descent().map(|descent| descent.batch));
+        known.into_iter().find(|it| it.has_rate() && kind(*it) == kind(self)).unwrap_or(self)
+    }
+
+    /// Unless it `is_judged`, the weights and the products that `observer` sees may be stale.
     pub(super) fn run<C: Contest>(
         self,
         contest: &C,
-        model: C::Model,
+        (model, is_judged): (C::Model, bool),
         observer: Observer<'_>,
     ) -> anyhow::Result<()> {
         let loss = contest.loss();
@@ -78,10 +100,14 @@ impl Settings {
             Self::Nsgd(descent) => {
                 let epoch = epoch(contest.data().rows(), descent.batch);
                 let stepper = Stepper::nystrom(&NystromConfig::nsgd().with_refresh_interval(epoch));
-                return descent.run(contest, model, stepper, observer);
+                return descent.run(contest, (model, is_judged), stepper, observer);
             }
-            Self::Adam(descent) => return descent.run(contest, model, Stepper::adam(), observer),
-            Self::Sgd(descent) => return descent.run(contest, model, Stepper::sgd(), observer),
+            Self::Adam(descent) => {
+                return descent.run(contest, (model, is_judged), Stepper::adam(), observer);
+            }
+            Self::Sgd(descent) => {
+                return descent.run(contest, (model, is_judged), Stepper::sgd(), observer);
+            }
             Self::Baseline(baseline) => {
                 return baseline.minimize(model, contest.data(), loss, observer).map(drop);
             }
@@ -95,22 +121,29 @@ impl Descent {
     fn run<C: Contest>(
         self,
         contest: &C,
-        model: C::Model,
+        (model, is_judged): (C::Model, bool),
         stepper: Stepper,
         observer: Observer<'_>,
     ) -> anyhow::Result<()> {
         let parameters = Parameters::of(&model, &ParamGroup::all())?;
         let (Self { rate, batch, epochs }, mut products) = (self, 0);
+        let mut weights = parameters.read(&model);
         let epoch = epoch(contest.data().rows(), batch);
         let steps = epochs * epoch;
         let rate = |step| batch.map_or(rate, |_| rate * (1.0 - step as f64 / steps as f64));
         let training = Training { steps, rate, batch, seed: 0 };
         let trained = training.run(contest, model, stepper, |steps, model, stepper| {
-            products += stepper.products()?;
+            // Asking for products and flattening weights are the judge's work, not the optimizer's.
+            if is_judged {
+                products += stepper.products()?;
+            }
             if steps % epoch != 0 {
                 return Ok(ControlFlow::Continue(()));
             }
-            let (weights, passes) = (parameters.read(model), (steps / epoch) as f64);
+            if is_judged {
+                weights = parameters.read(model);
+            }
+            let (weights, passes) = (weights.clone(), (steps / epoch) as f64);
             Ok(observer(Progress { weights, loss: f64::NAN, gradients: passes, products, passes }))
         });
         trained.map(drop)

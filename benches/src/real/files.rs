@@ -1,7 +1,8 @@
 //! Finding the data files in the user's folders, or downloading them.
 
+use std::fs;
 use std::io::Read;
-use std::{fs, path::PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
@@ -23,6 +24,31 @@ pub(super) struct Pinned<'a> {
     /// the same content in other ways.
     pub sha256: &'a str,
     pub is_text: bool,
+}
+
+/// The flags that say where to get the data.
+#[derive(clap::Args)]
+pub struct Sources {
+    /// Folders in which to look for the data before downloading it.
+    #[arg(long, value_name = "DIR")]
+    pub data: Vec<PathBuf>,
+    /// Make no request; use only named or cached files.
+    #[arg(long)]
+    pub offline: bool,
+    /// Where downloads are kept. Without it, burn-nystrom in your cache folder.
+    #[arg(long, env = "BURN_NYSTROM_CACHE", value_name = "DIR")]
+    pub cache: Option<PathBuf>,
+    /// GitHub's raw files, or a mirror of them.
+    #[arg(long, value_name = "URL", default_value = HOST)]
+    pub data_url: String,
+}
+
+impl Sources {
+    /// What the flags name. Downloads go under `fallback` if the user has no cache folder.
+    pub fn files(&self, fallback: &Path) -> Files {
+        let cache = Cache::new(self.cache.as_deref(), fallback, self.offline);
+        Files { folders: self.data.clone(), cache, host: self.data_url.clone() }
+    }
 }
 
 /// Where to get the data.

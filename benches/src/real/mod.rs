@@ -7,5 +7,5 @@ mod shakespeare;
 
 pub(crate) use covertype::covertype;
 pub(crate) use fashion::fashion;
-pub use files::{Files, HOST};
+pub use files::{Files, HOST, Sources};
 pub(crate) use shakespeare::{CHARACTERS, WORDS, characters, words};

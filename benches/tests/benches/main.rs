@@ -1,5 +1,6 @@
 //! The tests of the benchmark tools.
 
+mod benchmark;
 mod compare;
 mod counts;
 mod libsvm;

@@ -1,6 +1,6 @@
 //! Progress bars. They draw only on a terminal, and vanish when dropped.
 
-use std::{sync::LazyLock, thread, time::Duration};
+use std::{fmt::Display, sync::LazyLock, thread, time::Duration};
 
 pub use indicatif::ProgressBar;
 use indicatif::{MultiProgress, ProgressFinish, ProgressStyle};
@@ -20,13 +20,28 @@ pub fn spinner(message: impl Into<String>) -> ProgressBar {
     spinner
 }
 
-/// Sleeps, and shows why and for how long. Without a terminal that is one line on standard error.
-pub fn wait(reason: &str, time: Duration) {
-    let message = format!("{reason}: waiting {:.1} s", time.as_secs_f64());
+/// Clears the bars while `print` writes, so that they overwrite none of it.
+pub fn suspend(print: impl FnOnce()) {
+    BARS.suspend(print);
+}
+
+/// Writes a line to standard error, above the bars.
+pub fn note(line: impl Display) {
+    suspend(|| eprintln!("{line}"));
+}
+
+/// Shows on `bar` what is being done. Without a terminal that is one line on standard error.
+pub fn announce(bar: &ProgressBar, message: String) {
     if BARS.is_hidden() {
         eprintln!("{message}");
     }
-    let _spinner = spinner(message);
+    bar.set_message(message);
+}
+
+/// Sleeps, and shows why and for how long. Without a terminal that is one line on standard error.
+pub fn wait(reason: &str, time: Duration) {
+    let spinner = spinner("");
+    announce(&spinner, format!("{reason}: waiting {:.1} s", time.as_secs_f64()));
     thread::sleep(time);
 }
 

@@ -5,17 +5,19 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use benches::Reading;
 use benches::networks::Workload;
-use benches::race::{Builtin, Entrant};
-use benches::real::{Files, HOST};
+use benches::race::{Builtin, Entrant, Suite};
+use benches::real::Sources;
 use clap::{Parser, ValueEnum, builder::RangedU64ValueParser};
-use support::{Backend, Cache, hardware_gpu};
+use support::{Backend, hardware_gpu};
 
+const GPU: &str = "The GPU benchmark";
 const MINI: &str = "Mini-batch races";
 
 /// Races optimizers to a given loss.
 ///
 /// With no file or problem named, it races on mini-batches of real data, to the validation loss at
-/// which tuned Adam ends, and then on generated full-batch problems.
+/// which tuned Adam ends, and then on generated full-batch problems. With `--backend wgpu` that is
+/// the GPU benchmark, which takes about 15 minutes and writes a report to paste.
 ///
 /// On a FILE it fits logistic regression to two classes, softmax regression to more, or least squares
 /// to values: it minimizes the mean loss + (l2/2)|w|^2 from w = 0, to a relative gap of 1e-6. Features
@@ -58,18 +60,26 @@ pub struct Arguments {
     /// The most timed repeats; they stop after two seconds in all.
     #[arg(long, default_value_t = 9)]
     pub repeats: usize,
-    /// After this long, an entrant that has yet to finish tries no further rate at full length.
-    #[arg(long, default_value_t = 15.0)]
-    pub tuning_seconds: f64,
+    /// After this long, an entrant that has yet to finish tries no further rate at full length
+    /// [default: 15, or in the benchmark its share of the time]
+    #[arg(long)]
+    pub tuning_seconds: Option<f64>,
     /// Take the settings from an earlier JSON report instead of tuning again.
     #[arg(long, value_name = "JSON")]
     pub tuned: Vec<PathBuf>,
     /// Write the results as JSON: an object for one race, an array for several.
     #[arg(long, value_name = "OUT")]
     pub json: Option<PathBuf>,
-    /// The folder for the plots.
+    /// The folder for the plots, and for the benchmark's report.
     #[arg(long, value_name = "DIR", default_value = "target/compare")]
     pub plots: PathBuf,
+
+    /// Run the benchmark on small problems. It does so by itself on a software adapter.
+    #[arg(long, conflicts_with_all = ["files", "sketch_sizes"], help_heading = GPU)]
+    pub quick: bool,
+    /// Run the benchmark, or the races that are named, in about this time [default: 15, or 2 if quick]
+    #[arg(long, conflicts_with_all = ["files", "sketch_sizes"], allow_negative_numbers = true, help_heading = GPU)]
+    pub minutes: Option<f64>,
 
     /// Race on the seven workloads of real data only.
     #[arg(long, conflicts_with_all = ["files", "problem", "workload"], help_heading = MINI)]
@@ -86,18 +96,8 @@ pub struct Arguments {
     /// Also compare `layer-nystrom` with Adam at Adam's best rate, and at a constant 1e-3.
     #[arg(long, help_heading = MINI)]
     pub untuned: bool,
-    /// Folders in which to look for the data before downloading it.
-    #[arg(long, value_name = "DIR", help_heading = MINI)]
-    pub data: Vec<PathBuf>,
-    /// Make no request; use only named or cached files.
-    #[arg(long, help_heading = MINI)]
-    pub offline: bool,
-    /// Where downloads are kept. Without it, burn-nystrom in your cache folder.
-    #[arg(long, env = "BURN_NYSTROM_CACHE", value_name = "DIR", help_heading = MINI)]
-    pub cache: Option<PathBuf>,
-    /// GitHub's raw files, or a mirror of them.
-    #[arg(long, value_name = "URL", default_value = HOST, help_heading = MINI)]
-    pub data_url: String,
+    #[command(flatten, next_help_heading = MINI)]
+    pub sources: Sources,
 }
 
 impl Arguments {
@@ -106,6 +106,8 @@ impl Arguments {
         let Self { files, test, l2, .. } = self;
         ensure!(test.is_empty() || test.len() == files.len(), "give `--test` once for each FILE");
         ensure!(l2.iter().all(|l2| *l2 > 0.0 && l2.is_finite()), "`--l2` must be positive");
+        let is_time = |minutes: f64| minutes > 0.0 && minutes <= 1e6;
+        ensure!(self.minutes.is_none_or(is_time), "`--minutes` must be above 0 and at most 1e6");
         let full_batch = !(files.is_empty() && self.problems().is_empty());
         let mini_batch = !self.workloads().is_empty();
         ensure!(
@@ -124,9 +126,33 @@ impl Arguments {
         Ok(())
     }
 
+    /// The races of the GPU benchmark, if that is what was asked for.
+    pub fn suite(&self) -> Option<Suite> {
+        let is_wgpu = self.backend == Backend::Wgpu;
+        let is_asked = self.quick || self.minutes.is_some() || is_wgpu && self.races_everything();
+        // A software adapter would take hours over the full sizes.
+        let is_quick = || self.quick || is_wgpu && hardware_gpu().is_none();
+        is_asked.then(|| if is_quick() { Suite::QUICK } else { Suite::FULL })
+    }
+
+    /// The optimizers to race.
+    pub fn entrants(&self) -> Vec<Entrant> {
+        match self.optimizer == Entrant::DEFAULT && self.suite().is_some() {
+            true => Suite::ENTRANTS.into(),
+            false => self.optimizer.clone(),
+        }
+    }
+
+    /// The longest search for a full-batch entrant's rate. The benchmark has a budget instead.
+    pub fn tuning_seconds(&self) -> f64 {
+        self.tuning_seconds.unwrap_or_else(|| self.suite().map_or(15.0, |_| f64::INFINITY))
+    }
+
     /// Whether the mini-batch races were not asked for, and may be left out for lack of their data.
     pub fn may_skip_workloads(&self) -> bool {
-        self.races_everything() && self.data.is_empty() && self.optimizer == Entrant::DEFAULT
+        self.races_everything()
+            && self.sources.data.is_empty()
+            && self.optimizer == Entrant::DEFAULT
     }
 
     /// Whether nothing narrows the choice of races.
@@ -142,23 +168,20 @@ impl Arguments {
         if !(self.full_batch || study || self.races_everything() && suits) {
             return self.problem.clone();
         }
+        if let Some(suite) = self.suite() {
+            return suite.problems.into();
+        }
         let on_gpu = self.backend == Backend::Wgpu && hardware_gpu().is_some();
         let all = Builtin::value_variants().iter().copied();
-        all.filter(|problem| on_gpu || *problem != Builtin::Large).collect()
+        all.filter(|it| on_gpu || !matches!(it, Builtin::Large | Builtin::BigRegression)).collect()
     }
 
     /// The mini-batch workloads to race.
     pub fn workloads(&self) -> Vec<Workload> {
         let suits = self.optimizer.iter().any(|entrant| !entrant.races_full_batch());
-        match self.mini_batch || self.races_everything() && suits {
-            true => Workload::real().collect(),
-            false => self.workload.clone(),
+        if !(self.mini_batch || self.races_everything() && suits) {
+            return self.workload.clone();
         }
-    }
-
-    /// Where the workloads' data comes from.
-    pub fn files(&self) -> Files {
-        let cache = Cache::new(self.cache.as_deref(), &self.plots, self.offline);
-        Files { folders: self.data.clone(), cache, host: self.data_url.clone() }
+        self.suite().map_or_else(|| Workload::real().collect(), |suite| suite.workloads.into())
     }
 }

@@ -2,16 +2,21 @@
 //! problems.
 
 mod arguments;
+mod benchmark;
+mod meeting;
+mod timetable;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use benches::race::{Lineup, MiniBatchRace, MiniBatchTable, Overview, Report};
+use benches::race::{Lineup, MiniBatchRace, Rates, Report};
 use benches::{Dataset, Input};
 use burn::tensor::Device;
 use clap::Parser;
 
 use arguments::Arguments;
+use meeting::Meeting;
+use timetable::{FULL_BATCH, MINI_BATCH};
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
@@ -22,50 +27,52 @@ fn main() -> Result<()> {
     let tuned = arguments.tuned.iter().map(|path| Report::load(path));
     let (tuned, device) =
         (tuned.collect::<Result<Vec<_>>>()?.concat(), arguments.backend.device()?);
+    let is_on_stored_rates = arguments.suite().is_some() && !arguments.retune;
+    let rates = if is_on_stored_rates { Rates::stored() } else { Rates::default() };
 
-    let mut reports = mini_batches(&arguments, tuned.clone(), &device)?;
+    let mut meeting = Meeting::open(&arguments, &device)?;
+    mini_batches(&mut meeting, &arguments, (tuned.clone(), rates.clone()), &device)?;
     let lineup = Lineup {
-        entrants: arguments.optimizer.clone(),
+        entrants: arguments.entrants(),
         sketch_sizes: arguments.sketch_sizes,
         device,
         passes: arguments.passes,
         repeats: arguments.repeats,
-        tuning_seconds: arguments.tuning_seconds,
+        tuning_seconds: arguments.tuning_seconds(),
         tuned,
-    };
-    let first = reports.len();
-    let mut publish = |report: Report| {
-        println!("{report}");
-        reports.push(report);
-        save(&arguments, &reports)?;
-        Report::plot(&arguments.plots, &reports[first..])
+        rates,
+        budget: None,
     };
     for (file, (train, test)) in files.iter().zip(&data) {
         let name = name(file);
         for &penalty in l2 {
-            publish(lineup.linear(&name, (train, test.as_ref()), penalty)?)?;
+            meeting.publish(lineup.linear(&name, (train, test.as_ref()), penalty)?)?;
         }
     }
     for problem in arguments.problems() {
-        lineup.builtin(problem, l2)?.into_iter().try_for_each(&mut publish)?;
+        meeting.run(problem, FULL_BATCH, |budget| {
+            Lineup { budget, ..lineup.clone() }.builtin(problem, l2)
+        })?;
     }
-    eprintln!("The plots are in {}", arguments.plots.display());
-    Ok(())
+    meeting.close()
 }
 
 fn mini_batches(
+    meeting: &mut Meeting<'_>,
     arguments: &Arguments,
-    mut tuned: Vec<Report>,
+    (mut tuned, rates): (Vec<Report>, Rates),
     device: &Device,
-) -> Result<Vec<Report>> {
-    let (files, device, workloads) =
-        (arguments.files(), device.clone().autodiff(), arguments.workloads());
+) -> Result<()> {
+    let (files, device, workloads) = (
+        arguments.sources.files(&arguments.plots),
+        device.clone().autodiff(),
+        arguments.workloads(),
+    );
     // All data comes first, so that a missing file does not end a race half-way.
     let problems = workloads.iter().map(|workload| workload.load(&files, &device));
     let problems = match problems.collect::<Result<Vec<_>>>() {
         Err(error) if arguments.may_skip_workloads() => {
-            eprintln!("Leaving out the mini-batch races: {error:#}");
-            return Ok(Vec::new());
+            return meeting.leave_out("Leaving out the mini-batch races", &error);
         }
         problems => problems?,
     };
@@ -73,24 +80,12 @@ fn mini_batches(
         tuned.extend(Report::stored());
     }
     let Arguments { steps, untuned, .. } = *arguments;
-    let race = MiniBatchRace { entrants: arguments.optimizer.clone(), steps, tuned, untuned };
-    let mut reports = Vec::new();
+    let race = MiniBatchRace { entrants: arguments.entrants(), steps, tuned, rates, untuned };
     for (workload, problem) in workloads.into_iter().zip(problems) {
-        let report = race.run(workload, &problem)?;
-        println!("{}", MiniBatchTable(&report));
-        reports.push(report);
-        save(arguments, &reports)?;
-        Overview(&reports).plot(&arguments.plots)?;
+        meeting
+            .run(workload, MINI_BATCH, |budget| Ok(vec![race.run(workload, &problem, budget)?]))?;
     }
-    if reports.len() > 1 {
-        println!("{}", Overview(&reports));
-    }
-    Ok(reports)
-}
-
-/// Called after each race, so that an interruption loses only the one under way.
-fn save(arguments: &Arguments, reports: &[Report]) -> Result<()> {
-    arguments.json.iter().try_for_each(|path| Report::save(path, reports))
+    meeting.sum_up_mini_batches()
 }
 
 /// The file's name without its extension, or its two if it is gzipped.

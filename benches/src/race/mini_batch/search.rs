@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::plan::Plan;
 use super::track::{SEEDS, Track};
 use crate::race::{Rule, Schedule, grid};
 
@@ -34,13 +35,33 @@ impl Lengths {
 /// Whether a length is enough rests on all three seeds.
 pub(super) struct Search<'a, 'b> {
     pub track: &'a mut Track<'b>,
-    pub lengths: Lengths,
+    lengths: Lengths,
     /// Whether settings are compared on all seeds too, and not on the first. Without noise, two
     /// seeds' losses may differ severalfold.
-    pub is_thorough: bool,
+    is_thorough: bool,
+    /// The rate to start from, in the place of a first look.
+    start: Option<f64>,
+    /// The steps that are left for other settings than the best so far.
+    allowance: usize,
+    /// Whether some settings were not tried for lack of those steps.
+    pub is_cut: bool,
 }
 
-impl Search<'_, '_> {
+impl<'a, 'b> Search<'a, 'b> {
+    /// A search that tries all that it needs to.
+    pub fn new(track: &'a mut Track<'b>, lengths: Lengths) -> Self {
+        let is_thorough = track.workload.is_noiseless();
+        Self { track, lengths, is_thorough, start: None, allowance: usize::MAX, is_cut: false }
+    }
+
+    /// The same from the rate `start`, within the `plan`'s allowance and on one seed.
+    pub fn planned(self, start: Option<f64>, plan: Option<Plan>) -> Self {
+        match plan {
+            Some(Plan { allowance, .. }) => Self { start, allowance, is_thorough: false, ..self },
+            None => self,
+        }
+    }
+
     /// The best settings near `rule` for a run of the target's length.
     pub fn pacemaker(&mut self, rule: Rule) -> Result<Schedule> {
         self.tuned(rule, 0)
@@ -90,7 +111,13 @@ impl Search<'_, '_> {
     /// Changes the rate and the rule's other settings for as long as that helps.
     fn tuned(&mut self, rule: Rule, place: i32) -> Result<Schedule> {
         let steps = self.lengths.steps(FIRST_LENGTH);
-        let rough = self.best(FIRST_RATES.map(|rate| Schedule { rule, rate, steps }))?;
+        let rough = match self.start {
+            Some(rate) => Schedule { rule, rate, steps },
+            None => {
+                let look = FIRST_RATES.map(|rate| self.trial(Schedule { rule, rate, steps }));
+                least(look.into_iter().collect::<Result<_>>()?)
+            }
+        };
         self.polished(self.at(rough, place))
     }
 
@@ -106,17 +133,33 @@ impl Search<'_, '_> {
         }
     }
 
-    fn best_rate(&mut self, start: Schedule) -> Result<Schedule> {
+    /// The best rate near that of `start`.
+    pub fn best_rate(&mut self, start: Schedule) -> Result<Schedule> {
         let first = (start.rate, self.trial(start)?);
-        let run = |rate| self.trial(Schedule { rate, ..start }).map(Some);
+        let run = |rate| self.allowed_trial(Schedule { rate, ..start });
         Ok(grid::climb(first, run, |&(_, loss)| (0.0, loss))?.0)
     }
 
-    /// The first of `schedules` with the least loss.
+    /// The best of `schedules`. All but the first need the allowance.
     fn best(&mut self, schedules: impl IntoIterator<Item = Schedule>) -> Result<Schedule> {
-        let trials = schedules.into_iter().map(|schedule| self.trial(schedule));
-        let trials = trials.collect::<Result<Vec<_>>>()?.into_iter();
-        Ok(trials.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there is a schedule").0)
+        let mut trials = Vec::new();
+        for schedule in schedules {
+            trials.extend(match trials.is_empty() {
+                true => Some(self.trial(schedule)?),
+                false => self.allowed_trial(schedule)?,
+            });
+        }
+        Ok(least(trials))
+    }
+
+    fn allowed_trial(&mut self, schedule: Schedule) -> Result<Option<(Schedule, f64)>> {
+        let cost = self.track.finished(schedule, SEEDS[0]).map_or(schedule.steps, |_| 0);
+        let Some(left) = self.allowance.checked_sub(cost) else {
+            self.is_cut = true;
+            return Ok(None);
+        };
+        self.allowance = left;
+        self.trial(schedule).map(Some)
     }
 
     fn trial(&mut self, schedule: Schedule) -> Result<(Schedule, f64)> {
@@ -130,4 +173,9 @@ impl Search<'_, '_> {
     fn at(&self, schedule: Schedule, place: i32) -> Schedule {
         Schedule { steps: self.lengths.steps(place), ..schedule }
     }
+}
+
+/// The first of `trials` with the least loss.
+fn least(trials: Vec<(Schedule, f64)>) -> Schedule {
+    trials.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).expect("there is a schedule").0
 }

@@ -9,7 +9,7 @@ use burn_curvature::Batch;
 use support::median;
 use support::progress::{self, ProgressBar};
 
-use crate::networks::{Network, Problem, Verdict};
+use crate::networks::{Network, Problem, Verdict, Workload};
 use crate::race::{Schedule, Training};
 
 /// A figure is the median over these seeds, which decide the weights and the order of the rows.
@@ -27,14 +27,14 @@ pub(super) struct Finish {
 /// A workload, and the runs that were made on it.
 pub(super) struct Track<'a> {
     pub problem: &'a Problem,
-    name: &'a str,
+    pub workload: Workload,
     batch: usize,
     runs: Vec<(Schedule, u64, Finish)>,
 }
 
 impl<'a> Track<'a> {
-    pub fn new(name: &'a str, problem: &'a Problem, batch: usize) -> Self {
-        Self { problem, name, batch, runs: Vec::new() }
+    pub fn new(workload: Workload, problem: &'a Problem) -> Self {
+        Self { problem, workload, batch: workload.batch_and_steps().0, runs: Vec::new() }
     }
 
     /// Forgets the runs so far, so that the next ones are timed afresh.
@@ -42,10 +42,15 @@ impl<'a> Track<'a> {
         self.runs.clear();
     }
 
+    /// The run that was made already, if it was.
+    pub fn finished(&self, schedule: Schedule, seed: u64) -> Option<Finish> {
+        self.runs.iter().find(|run| (run.0, run.1) == (schedule, seed)).map(|run| run.2)
+    }
+
     /// One run. Setting up the optimizer and gathering the batches are on the clock.
     pub fn run(&mut self, schedule: Schedule, seed: u64) -> Result<Finish> {
-        if let Some(run) = self.runs.iter().find(|run| (run.0, run.1) == (schedule, seed)) {
-            return Ok(run.2);
+        if let Some(finish) = self.finished(schedule, seed) {
+            return Ok(finish);
         }
         let (_spinner, start) = (self.spinner(schedule), self.problem.network(seed));
         let device = start.devices()[0].clone();
@@ -101,6 +106,6 @@ impl<'a> Track<'a> {
     }
 
     pub fn spinner(&self, Schedule { rule, rate, steps }: Schedule) -> ProgressBar {
-        progress::spinner(format!("{}: {rule:?} at {rate} for {steps} steps", self.name))
+        progress::spinner(format!("{}: {rule:?} at {rate} for {steps} steps", self.workload))
     }
 }
