@@ -53,3 +53,9 @@ fn the_exact_optimizer_reads_at_most_once_a_step_between_sketches() {
 fn minimize_reads_once_a_gradient_between_sketches() {
     check_one_read_for_each_gradient("minimize");
 }
+
+#[test]
+#[ignore = "needs a WGPU adapter"]
+fn the_automatic_rate_adds_no_read() {
+    check_one_read_for_each_gradient("automatic-rate");
+}
