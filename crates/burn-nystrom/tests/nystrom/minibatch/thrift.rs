@@ -23,6 +23,23 @@ fn sketches(config: NystromConfig, sharpness: f64) -> Vec<(usize, usize)> {
 }
 
 #[test]
+fn a_loss_without_a_gauss_newton_matrix_is_asked_for_it_only_once() {
+    let (calls, weights) = (std::cell::Cell::new(0), vector(&[0.3, 0.6], DType::F32));
+    let loss = |weights: &crate::catalogue::Vector, scales: Tensor<2>| {
+        calls.set(calls.get() + 1);
+        (scales * weights.val().unsqueeze()).sum_dim(1).sin().square().mean()
+    };
+    let scales = tensor(&gaussian(5, 2, 0), &device(), DType::F32);
+    let mut optimizer = every(1, with_size(NystromConfig::new(), 2)).init();
+    let counts = [(); 3].map(|()| {
+        try_step(&mut optimizer, (&weights, scales.clone()), loss, RATE).unwrap();
+        assert_eq!(optimizer.report().unwrap().matrix, Some(burn_nystrom::Matrix::Hessian));
+        calls.take()
+    });
+    assert_eq!(counts, [3, 2, 2], "one call is the forward pass, and the others are recordings");
+}
+
+#[test]
 fn the_sketches_grow_with_the_sharpness_and_back_off_without_it() {
     let default = NystromConfig::new;
     assert_eq!(sketches(default(), 1.0), [(32, 1), (128, 1), (512, 1), (912, 1)]);
