@@ -165,8 +165,8 @@ impl Parameters {
     pub(crate) fn flatten(&self, tensors: impl Iterator<Item = Raw>) -> Tensor<1> {
         let dtype = self.dtype();
         let pieces = tensors.zip(&self.slots).map(|(tensor, slot)| {
-            let tensor = raw::to_device(raw::plain(tensor), &self.device);
-            raw::reshape(raw::cast(tensor, dtype), &[slot.range.len()])
+            let tensor = raw::convert(raw::plain(tensor), &self.device, dtype);
+            raw::reshape(tensor, &[slot.range.len()])
         });
         Tensor::from_dispatch(raw::cat(pieces.collect(), 0))
     }
@@ -174,8 +174,8 @@ impl Parameters {
     /// A caller's flat vector, or rows of them, in this layout's type and on its device.
     pub(crate) fn adopt<const D: usize>(&self, vectors: Tensor<D>) -> Result<Tensor<D>> {
         Error::check_length(self.dim(), vectors.dims()[D - 1])?;
-        let vectors = raw::to_device(raw::plain(vectors.into_dispatch()), &self.device);
-        Ok(Tensor::from_dispatch(raw::cast(vectors, self.dtype())))
+        let vectors = raw::plain(vectors.into_dispatch());
+        Ok(Tensor::from_dispatch(raw::convert(vectors, &self.device, self.dtype())))
     }
 }
 
@@ -205,8 +205,7 @@ impl ModuleMapper for Writer<'_> {
         if let Entry::Vacant(entry) = self.written.entry(id) {
             let Some(values) = (self.part)(position) else { return param };
             let old = param.base();
-            let values = raw::cast(values, old.dtype());
-            let values = raw::to_device(values, &old.device().without_autodiff());
+            let values = raw::convert(values, &old.device().without_autodiff(), old.dtype());
             entry.insert(leaf_like(Tensor::from_dispatch(values), &old, id).into_dispatch());
         }
         param.map(|_| Tensor::from_dispatch(self.written[&id].clone()))

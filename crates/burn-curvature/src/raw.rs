@@ -65,7 +65,15 @@ pub(crate) fn plain(tensor: Raw) -> Raw {
     }
 }
 
-pub(crate) fn to_device(tensor: Raw, device: &Device) -> Raw {
+/// The same values on `device` and in `dtype`. Many GPUs have no f64, so it is not sent to be cast there.
+pub(crate) fn convert(tensor: Raw, device: &Device, dtype: DType) -> Raw {
+    match tensor.dtype() {
+        DType::F64 => to_device(cast(tensor, dtype), device),
+        _ => cast(to_device(tensor, device), dtype),
+    }
+}
+
+fn to_device(tensor: Raw, device: &Device) -> Raw {
     let device = device.as_dispatch();
     if tensor.device() == *device {
         return tensor;

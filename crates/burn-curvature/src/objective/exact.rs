@@ -43,7 +43,7 @@ impl Exact {
                 Source::Random(distribution) => draw(*distribution, node, &mut generator, device),
                 Source::Weight(_) | Source::Tangent(_) => unreachable!("these vary"),
             };
-            Value::Plain(raw::cast(raw::to_device(tensor, device), node.dtype))
+            Value::Plain(raw::convert(tensor, device, node.dtype))
         });
         let prepared = program.run(&[], &program.choose(None)).run(&program.prepare, inputs);
         Self { program, parameters, memory_budget, prepared, rows }
