@@ -32,7 +32,11 @@ impl Products {
 
     /// Adds a block's products, which are taken in the features' dtype.
     pub fn add(&mut self, features: Tensor<2>, targets: Tensor<2>) -> Result<()> {
-        let targets = targets.cast(features.dtype()).to_device(&features.device());
+        // Many GPUs have no f64, so a cast is made on the side that has it.
+        let targets = match targets.dtype() {
+            DType::F64 => targets.cast(features.dtype()).to_device(&features.device()),
+            _ => targets.to_device(&features.device()).cast(features.dtype()),
+        };
         let profile = Profile::of(&features.device());
         match (profile.is_cpu(), features.dtype()) {
             (true, DType::F32) => self.add_on_host::<f32>(features, targets),
