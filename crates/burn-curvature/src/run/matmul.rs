@@ -37,7 +37,7 @@ impl Machine {
                 if self.threads() > 1
                     && rows <= FEW_ROWS
                     && terms * columns >= WORTH_THREADS
-                    && (terms > columns || !flex::multiplies(&left, &right))
+                    && (terms > columns || !self.multiplies_on_flex(&left, &right))
                     && !raw::is_autodiff(&left)
                     && !raw::is_autodiff(&right) =>
             {
